@@ -1,0 +1,1 @@
+"""Votes, counts and models: the mathematics that every engine shares."""

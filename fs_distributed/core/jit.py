@@ -1,0 +1,18 @@
+"""The one way that kernels are compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first call, without the GIL, and cache the machine code where that is possible."""
+    options = {"nogil": True, "error_model": "numpy"}
+    try:
+        return cast(Function, numba.njit(cache=True, **options)(function))
+    except (RuntimeError, OSError):
+        # Numba finds no cache folder in a zipped wheel or on a read-only executor.
+        return cast(Function, numba.njit(**options)(function))
