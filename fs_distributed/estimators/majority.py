@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from fs_distributed.core.evidence import Estimate, Evidence, Knowledge, share
+from fs_distributed.core.evidence import Estimate, Evidence, Knowledge
+from fs_distributed.estimators.cautious import usual_accuracy
+from fs_distributed.estimators.votes import Votes, normalised
 
 
 def majority(evidence: Evidence, knowledge: Knowledge) -> Estimate:
@@ -14,23 +16,15 @@ def majority(evidence: Evidence, knowledge: Knowledge) -> Estimate:
     edges = np.array(knowledge.dependencies, dtype=np.int64)
     weights = 1 / (1 + np.bincount(edges.ravel(), minlength=n_lfs))
 
-    pairs = evidence.pairs.tocoo()
-    others = pairs.row != pairs.col
-    first, second, rows = pairs.row[others], pairs.col[others], pairs.data[others]
-    lfs = evidence.key_lf[np.concatenate([first, second])]
-    agreed = rows * (evidence.key_class[first] == evidence.key_class[second])
-    met = np.bincount(lfs, np.tile(rows, 2), n_lfs)
-    accuracies = np.where(met > 0, share(np.bincount(lfs, np.tile(agreed, 2), n_lfs), met), 1.0)
-
+    votes = Votes(evidence)
+    agreed, met = votes.sum_overlaps(votes.overlaps.agree), votes.sum_overlaps(votes.overlaps.both)
+    accuracies = (agreed + usual_accuracy(n_classes)) / (met + 1)
     balance = knowledge.class_balance
-    if balance is None:
-        votes = np.bincount(evidence.key_class, evidence.key_counts, n_classes) + 1.0
-        balance = votes / votes.sum()
     return Estimate(
-        class_balance=balance,
-        accuracies=np.where(evidence.lf_votes > 0, accuracies, np.nan),
+        class_balance=normalised(votes.class_votes + 1) if balance is None else balance,
+        accuracies=np.where(votes.voting, accuracies, np.nan),
         bias=np.zeros(n_classes),
-        scores=np.eye(n_classes)[evidence.key_class] * weights[evidence.key_lf, None],
+        scores=votes.one_hot * weights[votes.lf, None],
         unseen_weights=weights,
         dependencies=knowledge.dependencies,
         vote_shares=True,

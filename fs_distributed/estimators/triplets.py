@@ -4,39 +4,54 @@ import numpy as np
 
 from fs_distributed.core.errors import NotEnoughDataError, listed
 from fs_distributed.core.evidence import Estimate, Evidence, Floats, Knowledge, share
+from fs_distributed.estimators.cautious import USER_PRIOR_VOTES, usual_accuracy
+from fs_distributed.estimators.dependence import declared, measure
+from fs_distributed.estimators.votes import Table, Votes, normalised, vote_weights
 
 MOST_PARTNERS = 100
 """An LF forms triplets with this many others at most, so that cost is not cubic in the LFs."""
-PRIOR_ROWS = 30.0
-"""A prior accuracy weighs as much as this many votes that met another LF's vote."""
 FLOOR = 1e-3
-"""No vote makes a class more than about a thousand times less likely."""
+"""No vote makes a class more than a thousand times less likely."""
 
 
 def triplets(evidence: Evidence, knowledge: Knowledge, *, median: bool) -> Estimate:
     """Accuracies from the mean or median over triplets, then the naive Bayes posterior."""
-    voting = evidence.lf_votes > 0
-    if voting.sum() < 3:
+    votes, k = Votes(evidence), len(evidence.classes)
+    if votes.voting.sum() < 3:
         raise NotEnoughDataError(
-            f"The triplet methods need three LFs that vote, and there are {voting.sum()}: "
-            f"{listed(evidence.lfs[i] for i in np.flatnonzero(voting))}. Add LFs, or use method 'auto'."
+            f"The triplet methods need three LFs that vote, and found {votes.voting.sum()}: "
+            f"{listed(evidence.lfs[i] for i in np.flatnonzero(votes.voting))}. Add LFs, or use method 'auto'."
         )
-    n_classes = len(evidence.classes)
-    balance = knowledge.class_balance
-    if balance is None:
-        balance = np.full(n_classes, 1 / n_classes)
+    balance = normalised(np.ones(k)) if knowledge.class_balance is None else knowledge.class_balance
 
-    moments = evidence.agreement()
+    moments = np.abs(evidence.agreement())
     np.fill_diagonal(moments, 0)
-    skill = share(_solve(np.abs(moments), median), evidence.coverage)
-    accuracies = np.where(np.isnan(skill), 0.75, (1 + (n_classes - 1) * np.minimum(skill, 1)) / n_classes)
-    capped = np.clip(accuracies, FLOOR, 1 - FLOOR)
+    for first, second in knowledge.dependencies:
+        moments[first, second] = moments[second, first] = 0
+    skills = np.minimum(share(_solve(moments, median), votes.coverage), 1)
+    unsolved = np.isnan(skills)
+    accuracies = np.where(unsolved, usual_accuracy(k), (1 + (k - 1) * skills) / k)
+    for lf, prior in knowledge.prior_accuracies.items():
+        evidence_votes = evidence.lf_votes[lf] * ~unsolved[lf]
+        accuracies[lf] += (prior - accuracies[lf]) * USER_PRIOR_VOTES / (USER_PRIOR_VOTES + evidence_votes)
+    accuracies[list(knowledge.fixed_accuracies)] = list(knowledge.fixed_accuracies.values())
+    unsolved[[*knowledge.prior_accuracies, *knowledge.fixed_accuracies]] = False
+
+    given_vote = _vote_table(votes, accuracies, balance)
+    discount = np.ones(votes.n_lfs)
+    if knowledge.dependencies:
+        table = Table(balance, given_vote * votes.coverage[votes.lf, None])
+        discount = measure(votes, table, declared(votes, knowledge), search=False).discount
+    assumed = [evidence.lfs[lf] for lf in np.flatnonzero(unsolved & votes.voting)]
+    note = f"No triplet of overlapping, independent LFs holds {listed(assumed)}: accuracy is assumed."
     return Estimate(
         class_balance=balance,
-        accuracies=np.where(voting, accuracies, np.nan),
+        accuracies=np.where(votes.voting, accuracies, np.nan),
         bias=np.log(balance),
-        scores=_scores(evidence, accuracies, balance),
-        unseen_weights=np.log((n_classes - 1) * capped / (1 - capped)),
+        scores=np.log(given_vote) * discount[votes.lf, None],
+        unseen_weights=vote_weights(accuracies, k) * discount,
+        dependencies=knowledge.dependencies,
+        notes=(note,) if assumed else (),
     )
 
 
@@ -56,14 +71,12 @@ def _solve(moments: Floats, median: bool) -> Floats:
     return solved
 
 
-def _scores(evidence: Evidence, accuracies: Floats, balance: Floats) -> Floats:
-    """log P(vote | class, the LF votes), from the one table that has the LF's margins and accuracy.
+def _vote_table(votes: Votes, accuracies: Floats, balance: Floats) -> Floats:
+    """P(key | class, the LF votes) for an LF that copies the truth some of the time and else votes blindly.
 
-    The LF copies the true class with some probability, and otherwise votes blindly.
+    With two classes, no other table has the LF's vote shares and accuracy.
     """
-    lf, named = evidence.key_lf, evidence.key_class
-    margin = share(evidence.key_counts, evidence.lf_votes[lf])
-    by_chance = np.bincount(lf, margin * balance[named], len(accuracies))
-    copies = (accuracies - by_chance) / (1 - balance @ balance)
-    table = margin[:, None] + copies[lf, None] * (np.eye(len(balance))[named] - balance[named, None])
-    return np.log(np.maximum(table, FLOOR * np.maximum(table.max(axis=1, keepdims=True), FLOOR)))
+    copies = (accuracies - votes.mix @ balance) / (1 - balance @ balance)
+    shares = votes.mix[votes.lf, votes.named]
+    table = shares[:, None] + copies[votes.lf, None] * (votes.one_hot - balance[votes.named, None])
+    return np.maximum(table, FLOOR * np.maximum(table.max(axis=1, keepdims=True), FLOOR))
