@@ -32,7 +32,7 @@ def count_planes(codes: Array, key_line: Array, key_code: Array, pairs: Array) -
         planes = np.zeros((n_keys + 3, (width + 31) // 32 * 32), np.uint64)
         for key in range(n_keys):
             line, plane = codes[key_line[key]], planes[key]
-            for word in range(width):
+            for word in range(width if key_code[key] >= 0 else 0):
                 plane[word] = match(line, (first_word + word) * LANES, key_code[key])
         # Bands of planes that fit the second-level cache are each read from memory once.
         for band in range(0, n_keys, 128):
@@ -40,7 +40,7 @@ def count_planes(codes: Array, key_line: Array, key_code: Array, pairs: Array) -
             for key in range(0, band_end, 4):
                 a, b, c, d = planes[key], planes[key + 1], planes[key + 2], planes[key + 3]
                 for other in range(max(band, key + 1), band_end):
-                    if key_line[other] != key_line[key]:
+                    if key_code[other] >= 0:
                         found = _overlaps(a, b, c, d, planes[other])
                         for i in range(min(4, other - key)):
                             pairs[key + i, other] += found[i]

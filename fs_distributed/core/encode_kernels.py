@@ -32,16 +32,6 @@ def narrow(cells: Array, silent: int, codes: Array) -> bool:
 
 
 @kernel
-def narrow_columns(columns: Array, start: int, stop: int, silent: int, lines: Array, codes: Array) -> bool:
-    """`narrow` for the rows start:stop of a (columns, rows) array. Line -1 skips a column."""
-    fits = True
-    for column in range(len(lines)):
-        if lines[column] >= 0:
-            fits &= narrow(columns[column, start:stop], silent, codes[lines[column]])
-    return fits
-
-
-@kernel
 def narrow_rows(rows: Array, silent: int, codes: Array) -> bool:
     """`narrow` for a (rows, columns) array, transposed through a tile that stays in cache.
 

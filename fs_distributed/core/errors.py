@@ -35,8 +35,20 @@ class StorageError(FlyingSquidError):
     """A table, model or counts file cannot be read or written."""
 
 
+class NoInputError(NotEnoughDataError, StorageError):
+    """The input is missing, or has no rows."""
+
+
 class EngineError(FlyingSquidError):
     """An engine is not installed, cannot start or cannot be reached."""
+
+
+class LabelingFunctionError(FlyingSquidError):
+    """A labeling function cannot be loaded, or failed on a row."""
+
+
+class DriftError(FlyingSquidError):
+    """An LF has broken, and the gate stopped the interval's publication."""
 
 
 class FlyingSquidWarning(UserWarning):

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import enum
 import numbers
 import re
+from collections.abc import Mapping
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from fs_distributed.core.errors import OptionError
+from fs_distributed.core.errors import OptionError, VoteError
+from fs_distributed.core.options import UNSET, Unset
 
 Value: TypeAlias = int | str
 Key: TypeAlias = tuple[str, Value]
@@ -24,16 +26,6 @@ _BOOLEANS = {"false": False, "true": True}
 _DIGITS = re.compile(r"([0-9]{1,18})")
 
 
-class Unset(enum.Enum):
-    """`abstain` was not given, which differs from None (only nulls abstain)."""
-
-    UNSET = "unset"
-
-    def __repr__(self) -> str:
-        return "UNSET"
-
-
-UNSET = Unset.UNSET
 Abstain: TypeAlias = Value | Unset | None
 
 
@@ -86,8 +78,26 @@ def value_order(value: Value) -> tuple[bool, Value]:
     return isinstance(value, str), value
 
 
+@lru_cache(maxsize=1 << 16)
 def name_order(name: str) -> tuple[list[Any], str]:
     """Sorts lf_2 before lf_10. One fixed order makes every result independent of column order."""
     parts: list[Any] = _DIGITS.split(name)
     parts[1::2] = map(int, parts[1::2])
     return parts, name
+
+
+def key_order(key: Key) -> tuple[Any, ...]:
+    return name_order(key[0]), value_order(key[1])
+
+
+def too_many_values(example: object) -> str:
+    return (
+        f"too many distinct values to be votes, such as {example!r} (an LF may have {MAX_VALUES:,}, and they "
+        "must repeat). It looks like an id or a score; leave it out of lfs="
+    )
+
+
+def raise_rejected(rejected: Mapping[str, str]) -> None:
+    if rejected:
+        lf = min(rejected, key=name_order)
+        raise VoteError(f"{lf!r} holds {rejected[lf]}.")

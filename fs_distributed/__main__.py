@@ -1,0 +1,3 @@
+from fs_distributed.cli import main
+
+main()

@@ -1,0 +1,189 @@
+"""An operator for each step of an interval. Each returns a path, which is all that XCom carries."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import BaseOperator, Connection
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+
+from fs_distributed.core.errors import EngineError, FlyingSquidError, OptionError, StorageError
+from fs_distributed.core.options import (
+    CountOptions,
+    HistoryOptions,
+    InputOptions,
+    LabelOptions,
+    OutputOptions,
+    PublishOptions,
+    WindowOptions,
+    check_options,
+    only,
+)
+
+if TYPE_CHECKING:
+    from fs_distributed.core.files import Location
+    from fs_distributed.history.store import CountsStore
+
+DAY = "{{ params.get('interval') or (data_interval_start | ds if data_interval_start | default(none) else '') }}"
+"""The run's parameter `interval` or else the day on which its data interval starts, which a manual run may lack."""
+
+
+class IntervalOperator(BaseOperator):
+    """`options` are those of the command line. `{interval}` in a path stands for the interval's name.
+
+    The Extra of the connection `storage_conn_id` holds fsspec's storage options.
+    """
+
+    template_fields: Sequence[str] = ("store", "interval", "options")
+    template_ext: Sequence[str] = ()
+
+    def __init__(
+        self,
+        *,
+        store: str,
+        interval: str = DAY,
+        options: Mapping[str, Any] | None = None,
+        storage_conn_id: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        check_options(options or {}, LabelOptions, InputOptions, PublishOptions, WindowOptions)
+        self.store, self.interval, self.options = store, interval, dict(options or {})
+        self.storage_conn_id = storage_conn_id
+
+    def execute(self, context: Any) -> str:
+        from fs_distributed.history.store import CountsStore
+
+        try:
+            if not self.interval:
+                raise OptionError("This run has no data interval. Trigger it with the parameter `interval`.")
+            return self.step(CountsStore(self.store, self._storage_options()), context)
+        except (StorageError, EngineError):
+            raise  # These can pass, so they are retried.
+        except FlyingSquidError as error:
+            raise AirflowFailException(str(error)) from None
+
+    def step(self, store: CountsStore, context: Any) -> str:
+        raise NotImplementedError
+
+    def _storage_options(self) -> dict[str, Any]:
+        return dict(Connection.get(self.storage_conn_id).extra_dejson) if self.storage_conn_id else {}
+
+    def _path(self, template: str) -> str:
+        return template.replace("{interval}", self.interval)
+
+
+class EngineOperator(IntervalOperator):
+    """A step that reads the rows, on Dask.
+
+    Without `dask_conn_id`, whose host and port are a scheduler's, Dask runs on threads in the task.
+    """
+
+    template_fields: Sequence[str] = (*IntervalOperator.template_fields, "source")
+
+    def __init__(self, *, source: str, dask_conn_id: str | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.source, self.dask_conn_id = source, dask_conn_id
+
+    def _job(self, source: str, options: dict[str, Any]) -> Any:
+        from fs_distributed.jobs import Job
+
+        if self.dask_conn_id and (connection := Connection.get(self.dask_conn_id)).host:
+            options["scheduler"] = f"{connection.schema or 'tcp'}://{connection.host}:{connection.port or 8786}"
+        return Job.open(source, options, self._storage_options())
+
+
+class CountOperator(EngineOperator):
+    """Counts the interval into the store. Skips, and with it all that follows, if there is no input."""
+
+    def step(self, store: CountsStore, context: Any) -> str:
+        from fs_distributed.scheduled import missing_input
+
+        self._count(self._path(self.source), store, only(self.options, CountOptions, InputOptions), context)
+        if note := missing_input(store, self.interval):
+            raise AirflowSkipException(note)
+        return str(store.location)
+
+    def _count(self, source: str, store: CountsStore, options: dict[str, Any], context: Any) -> None:
+        from fs_distributed.scheduled import count_interval
+
+        with self._job(source, options) as job:
+            count_interval(job, store, self.interval)
+
+
+class SolveOperator(IntervalOperator):
+    """Solves the window that ends with the interval, into a candidate model."""
+
+    def step(self, store: CountsStore, context: Any) -> str:
+        from fs_distributed.scheduled import solve_interval
+
+        return str(solve_interval(store, self.interval, only(self.options, HistoryOptions)))
+
+
+class GateOperator(IntervalOperator):
+    """Fails, without retries, if an LF has broken. Logs those that only moved."""
+
+    def step(self, store: CountsStore, context: Any) -> str:
+        found = store.gate(self.interval, **only(self.options, HistoryOptions))
+        for line in (
+            *found.changes,
+            *(f"{lf} was added" for lf in found.added),
+            *(f"{lf} was retired" for lf in found.retired),
+        ):
+            self.log.warning("%s", line)
+        return str(store.location)
+
+
+class LabelOperator(EngineOperator):
+    """Labels the interval with its candidate model, and replaces `output` whole."""
+
+    template_fields: Sequence[str] = (*EngineOperator.template_fields, "output")
+
+    def __init__(self, *, output: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.output = output
+
+    def step(self, store: CountsStore, context: Any) -> str:
+        from fs_distributed.scheduled import candidate_path, require_passed, votes_path
+
+        require_passed(store, self.interval)
+        source, output, model = (
+            self._path(self.source),
+            self._path(self.output),
+            candidate_path(store, self.interval),
+        )
+        options = only(self.options, CountOptions, OutputOptions, PublishOptions) | {"overwrite": True}
+        if self.options.get("functions") is None:
+            options |= only(self.options, InputOptions)
+        else:
+            source = str(votes_path(store, self.interval))
+            options |= {name: self.options[name] for name in ("engine", "scheduler") if name in self.options}
+        self._label(source, output, model, options, context)
+        return output
+
+    def _label(self, source: str, output: str, model: Location, options: dict[str, Any], context: Any) -> None:
+        with self._job(source, options) as job:
+            job.label(output, model)
+
+
+class PublishOperator(IntervalOperator):
+    """Makes the candidate the published model, and announces it and the labels on the task's outlets."""
+
+    template_fields: Sequence[str] = (*IntervalOperator.template_fields, "output")
+
+    def __init__(self, *, output: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.output = output
+
+    def step(self, store: CountsStore, context: Any) -> str:
+        from fs_distributed.scheduled import publish_interval
+
+        model = str(publish_interval(store, self.interval))
+        for asset in self.outlets:
+            context["outlet_events"][asset].extra = {
+                "interval": self.interval,
+                "labels": self._path(self.output),
+                "model": model,
+            }
+        return model

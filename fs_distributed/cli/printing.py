@@ -1,0 +1,118 @@
+"""Progress on standard error, and results on standard output as tables or JSON."""
+
+from __future__ import annotations
+
+import json
+import math
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+from fs_distributed.core.insight import lf_table
+from fs_distributed.core.model import LabelModel
+from fs_distributed.jobs import Outcome
+from fs_distributed.storage import session
+
+_MOST_ROWS = 25
+
+
+def say(message: Any) -> None:
+    """Names from users' files stay text: nothing is read as markup."""
+    width = None if sys.stdout.isatty() else 200
+    Console(markup=False, emoji=False, highlight=False, width=width).print(message, soft_wrap=isinstance(message, str))
+
+
+@contextmanager
+def progress_bar() -> Iterator[session.Progress | None]:
+    console = Console(stderr=True)
+    if not console.is_terminal:
+        yield None
+        return
+    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=console, transient=True) as bar:
+
+        def advance(activity: str, done: int, total: int | None) -> None:
+            if total is None or not bar.task_ids:
+                for task in bar.task_ids:
+                    bar.remove_task(task)
+                bar.add_task(activity, total=None)
+            bar.update(bar.task_ids[0], completed=done, total=total)
+
+        yield advance
+
+
+def print_json(figures: Any) -> None:
+    # NaN is not JSON.
+    print(json.dumps(json.loads(json.dumps(figures), parse_constant=lambda name: None), indent=2))
+
+
+def print_table(rows: Sequence[Mapping[str, Any]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD)
+    names = [name for name in rows[0] if any(row[name] != "" for row in rows)]
+    for name in names:
+        numeric = not isinstance(rows[0][name], str)
+        table.add_column(name.replace("_", " "), justify="right" if numeric else "left", overflow="fold")
+    for row in rows[:_MOST_ROWS]:
+        table.add_row(*(_cell(row[name]) for name in names))
+    say(table)
+    if len(rows) > _MOST_ROWS:
+        say(f"{len(rows) - _MOST_ROWS:,} more rows; --json prints them all.")
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return "-" if math.isnan(value) else f"{value:.3f}"
+    return "".join(character if character.isprintable() else " " for character in str(value))
+
+
+def model_figures(model: LabelModel) -> dict[str, Any]:
+    return {
+        "method": model.method,
+        "fitted_rows": model.n_rows,
+        "classes": model.classes,
+        "class_balance": model.class_balance.tolist(),
+        "abstain": model.abstain,
+        "lfs": lf_table(model),
+        "dependencies": model.dependencies,
+        "transitions": model.chain and model.chain.transitions.tolist(),
+        "notes": model.notes,
+    }
+
+
+def print_model(model: LabelModel) -> None:
+    print_table([{name: row[name] for name in ("lf", "coverage", "accuracy", "flags")} for row in lf_table(model)])
+    say(f"Read as {model.reading}.")
+    shares = [f"{name!r} {share:.3f}" for name, share in zip(model.classes, model.class_balance, strict=True)]
+    say(f"Class balance: {_some(shares)}.")
+    if model.dependencies:
+        say(f"Dependent LFs: {_some([' ~ '.join(pair) for pair in model.dependencies])}.")
+    for note in model.notes:
+        say(f"Note: {note}")
+
+
+def _some(items: Sequence[str]) -> str:
+    return ", ".join(items[:10]) + (f" and {len(items) - 10:,} more" if len(items) > 10 else "")
+
+
+def print_outcome(outcome: Outcome, output: str, as_json: bool) -> None:
+    counts, model, written = outcome.counts, outcome.model, outcome.written
+    if as_json:
+        figures: dict[str, Any] = {"output": output, "lf_failures": outcome.failures}
+        figures |= {"rows": counts.n_rows, "lfs": [{"lf": lf} for lf in counts.lfs]} if counts else {}
+        figures |= {"rows": written.rows, "labeled_rows": written.labeled} if written else {}
+        return print_json(figures | (model_figures(model) if model else {}))
+    if model:
+        print_model(model)
+    if outcome.failures:
+        from fs_distributed.functions.applying import failure_note
+
+        say(failure_note(outcome.failures))
+    if written:
+        return say(f"Wrote {written.rows:,} rows{f', {written.labeled:,} with a label,' if model else ''} to {output}")
+    return say(f"Wrote {output}" + (f" from {counts.n_rows:,} rows and {len(counts.lfs):,} LFs" if counts else ""))

@@ -1,0 +1,92 @@
+"""The count step: one partition's votes to VoteCounts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from fs_distributed.core.blocks import Block, Votes
+from fs_distributed.core.count_kernels import compress
+from fs_distributed.core.counts import Segment, VoteCounts, check_size, merge
+from fs_distributed.core.threads import over_rows
+from fs_distributed.core.values import Abstain, Key, key_order
+
+_DENSE_KEYS = 8192
+"""Up to here pairs are summed in a square table, which then takes 256 MB."""
+_TABLE_ROWS = 1 << 30
+"""That table is int32, and is emptied before it can overflow."""
+
+
+def count_votes(votes: Votes, abstain: Abstain, *, threaded: bool = False) -> VoteCounts:
+    def count_range(start: int, stop: int) -> VoteCounts:
+        counter = Counter(abstain)
+        counter.add(votes, start, stop)
+        return counter.result()
+
+    return merge(over_rows(votes, count_range, threaded))
+
+
+def count_stream(stream: Iterable[Votes], abstain: Abstain) -> VoteCounts:
+    """The counts of batch after batch of the same LFs."""
+    counter = Counter(abstain)
+    for votes in stream:
+        counter.add(votes)
+    return counter.result()
+
+
+class Counter:
+    """Counts block after block of the same LFs into one table, in memory that does not grow with the rows."""
+
+    def __init__(self, abstain: Abstain) -> None:
+        self._header = VoteCounts(abstain=abstain)
+        self._done = VoteCounts()
+        self._start([])
+
+    def _start(self, keys: list[Key]) -> None:
+        self._slots = {key: slot for slot, key in enumerate(keys)}
+        self._pairs = np.zeros((len(keys), len(keys)), np.int32)
+        self._singles = np.zeros(len(keys), np.int64)
+        self._n_rows = 0
+
+    def add(self, votes: Votes, start: int = 0, stop: int | None = None) -> None:
+        self._header = replace(self._header, lfs=votes.lfs, columns=votes.columns, long=votes.long)
+        for block in votes.blocks(self._header.abstain, start, votes.n_rows if stop is None else stop):
+            if block.rejected or block.boolean < self._header.boolean:
+                rejected, boolean = {**block.rejected, **self._header.rejected}, self._header.boolean
+                self._header = replace(self._header, rejected=rejected, boolean=boolean and block.boolean)
+            self._add(block)
+
+    def _add(self, block: Block) -> None:
+        if len(block.keys) > _DENSE_KEYS:
+            one_hot = block.one_hot()
+            per_row = np.diff(one_hot.indptr).astype(np.float64)
+            check_size(len(block.keys), min(per_row @ per_row, len(block.keys) ** 2) / 2)
+            self._keep(block.keys, sparse.triu(one_hot.T @ one_hot, format="csr"), block.n_rows)
+            return
+        if self._n_rows > _TABLE_ROWS or not all(key in self._slots for key in block.keys):
+            self._flush()
+            keys = sorted({*self._slots, *block.keys}, key=key_order) if self._slots else block.keys
+            self._start(keys if len(keys) <= _DENSE_KEYS else block.keys)
+        slots = np.array([self._slots[key] for key in block.keys], np.int64)
+        if block.keys:
+            block.add_pairs(slots, self._pairs)
+        self._singles[slots] += block.key_counts
+        self._n_rows += block.n_rows
+
+    def _flush(self) -> None:
+        if self._n_rows:
+            pairs = sparse.csr_array(compress(self._pairs, self._singles), self._pairs.shape)
+            self._keep(list(self._slots), pairs, self._n_rows)
+            self._n_rows = 0
+
+    def _keep(self, keys: list[Key], pairs: sparse.csr_array, n_rows: int) -> None:
+        segment = Segment(self._header.lfs, n_rows, pairs.diagonal())
+        self._done += replace(self._header, keys=tuple(keys), pairs=pairs, segments=(segment,))
+
+    def result(self) -> VoteCounts:
+        self._flush()
+        self._start([])
+        return self._done if self._done.segments else self._header

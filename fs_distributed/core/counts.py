@@ -1,0 +1,275 @@
+"""VoteCounts, and the merge step."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fs_distributed.core.encode_kernels import Array
+from fs_distributed.core.errors import LimitError, OptionError
+from fs_distributed.core.files import PathLike, locate
+from fs_distributed.core.options import UNSET
+from fs_distributed.core.values import (
+    MAX_VALUES,
+    Abstain,
+    Key,
+    key_order,
+    name_order,
+    raise_rejected,
+    too_many_values,
+)
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from fs_distributed.core.evidence import Evidence
+
+MAX_KEYS = 200_000
+MAX_PAIRS = 150_000_000
+BEFORE, AFTER = "0:", "1:"
+"""In `steps`, these prefix an LF's name for its vote on a row and on the next row."""
+
+
+class Segment(NamedTuple):
+    """The rows over which the same LFs existed."""
+
+    lfs: tuple[str, ...]
+    n_rows: float
+    key_counts: Array
+
+
+class Steps(NamedTuple):
+    """The counts of each row beside the next one in its sequence."""
+
+    counts: VoteCounts
+    sequence: str | None
+    order_by: str
+
+
+def _no_pairs() -> sparse.csr_array:
+    return sparse.csr_array((0, 0), dtype=np.int64)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class VoteCounts:
+    """On how many rows each two votes appear together. Immutable; adds; `VoteCounts()` is the zero."""
+
+    lfs: tuple[str, ...] = ()
+    keys: tuple[Key, ...] = ()
+    """The (LF, value) pairs that occur, sorted."""
+    pairs: sparse.csr_array = field(default_factory=_no_pairs)
+    """(keys, keys), upper triangle, with each key's own count on the diagonal."""
+    segments: tuple[Segment, ...] = ()
+    abstain: Abstain = UNSET
+    """The value left out of `keys`. While unset, every value is kept and `solve` settles the reading."""
+    boolean: bool = True
+    """Whether every vote was True or False, which `keys` hold as 1 and 0."""
+    long: bool = False
+    columns: tuple[str, ...] = ()
+    """The LFs in the order of their columns, if that was always the same."""
+    steps: Steps | None = None
+    rejected: Mapping[str, str] = field(default_factory=dict)
+    """Why a column is not votes. Workers report this, and the driver raises it."""
+
+    def __post_init__(self) -> None:
+        for array in (self.pairs.data, *(segment.key_counts for segment in self.segments)):
+            array.flags.writeable = False
+
+    @property
+    def n_rows(self) -> Any:
+        """An int, or a float once the counts have been decayed."""
+        return sum(segment.n_rows for segment in self.segments)
+
+    @property
+    def agreement(self) -> pd.DataFrame:
+        """The paper's N matrix, E[λi λj], over the rows on which both LFs existed."""
+        import pandas as pd
+
+        return pd.DataFrame(self.evidence().agreement(), index=list(self.lfs), columns=list(self.lfs))
+
+    def evidence(self, classes: Sequence[Any] | None = None) -> Evidence:
+        """These counts as an estimator sees them."""
+        from fs_distributed.core.reading import settle
+
+        return settle(self, classes).evidence(self)
+
+    def __add__(self, other: VoteCounts) -> VoteCounts:
+        return merge([self, other]) if isinstance(other, VoteCounts) else NotImplemented
+
+    def __radd__(self, other: int) -> VoteCounts:
+        return self if other == 0 else NotImplemented  # Lets sum() start.
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, VoteCounts):
+            return NotImplemented
+
+        def outline(counts: VoteCounts) -> tuple[Any, ...]:
+            segments = [(s.lfs, s.n_rows, s.key_counts.tolist()) for s in counts.segments]
+            return counts.lfs, counts.keys, counts.abstain, counts.boolean, counts.steps, segments
+
+        return outline(self) == outline(other) and not (self.pairs != other.pairs).nnz
+
+    def __repr__(self) -> str:
+        return f"VoteCounts({self.n_rows:,} rows, {len(self.lfs):,} LFs, abstain={self.abstain!r})"
+
+    def scaled(self, weight: float) -> VoteCounts:
+        """As if each row had been seen `weight` times. Adding `scaled(-1)` takes these rows out again."""
+        segments = tuple(Segment(s.lfs, s.n_rows * weight, s.key_counts * weight) for s in self.segments)
+        steps = self.steps and self.steps._replace(counts=self.steps.counts.scaled(weight))
+        return replace(self, pairs=self.pairs * weight, segments=segments, steps=steps)
+
+    def select(self, lfs: Iterable[str]) -> VoteCounts:
+        """The counts of these LFs alone, on the same rows."""
+        kept = set(lfs)
+        if kept.issuperset(self.lfs):
+            return self
+        both_rows = [prefix + lf for lf in kept for prefix in (BEFORE, AFTER)]
+        counts = self._with_keys([lf in kept for lf, _ in self.keys])
+        segments = [s._replace(lfs=tuple(lf for lf in s.lfs if lf in kept)) for s in counts.segments]
+        return replace(
+            counts,
+            lfs=tuple(lf for lf in self.lfs if lf in kept),
+            columns=tuple(lf for lf in self.columns if lf in kept),
+            segments=_merge_segments(segments),
+            steps=self.steps and self.steps._replace(counts=self.steps.counts.select(both_rows)),
+        )
+
+    def abstaining(self, abstain: Abstain) -> VoteCounts:
+        """The counts that `count(..., abstain=abstain)` would have given."""
+        if abstain is UNSET or abstain == self.abstain:
+            return self
+        if self.abstain is not UNSET:
+            raise OptionError(
+                f"Votes counted with abstain={self.abstain!r} cannot be used with abstain={abstain!r}. "
+                "Count them again with one setting."
+            )
+        steps = self.steps and self.steps._replace(counts=self.steps.counts.abstaining(abstain))
+        return replace(self._with_keys([value != abstain for _, value in self.keys]), abstain=abstain, steps=steps)
+
+    def _with_keys(self, keep: Sequence[bool] | Array) -> VoteCounts:
+        (kept,) = np.nonzero(keep)
+        if len(kept) == len(self.keys):
+            return self
+        return replace(
+            self,
+            keys=tuple(self.keys[i] for i in kept),
+            pairs=self.pairs[kept][:, kept] if len(kept) else _no_pairs(),
+            segments=tuple(s._replace(key_counts=s.key_counts[kept]) for s in self.segments),
+        )
+
+    def checked(self) -> VoteCounts:
+        """Raises what the workers found wrong with the votes."""
+        raise_rejected({**_id_like(self, most=100, or_repeats=2), **self.rejected})
+        return self
+
+    def save(self, path: PathLike) -> None:
+        from fs_distributed.core.counts_file import dump_counts
+
+        locate(path).write(dump_counts(self))
+
+    @staticmethod
+    def load(path: PathLike) -> VoteCounts:
+        from fs_distributed.core.counts_file import parse_counts
+
+        return parse_counts(locate(path).read(), str(path))
+
+
+def check_size(n_keys: int, n_pairs: float) -> None:
+    if n_keys > MAX_KEYS or n_pairs > MAX_PAIRS:
+        raise LimitError(
+            f"The votes hold {n_keys:,} (LF, value) pairs, which meet in up to {n_pairs:,.0f} ways; the limits are "
+            f"{MAX_KEYS:,} and {MAX_PAIRS:,}. Pass abstain= if you have not, or choose fewer LFs with lfs=."
+        )
+
+
+def merge(parts: Iterable[VoteCounts]) -> VoteCounts:
+    """The sum of the parts, aligned by LF name and value."""
+    parts = [part for part in parts if part.lfs or part.segments]
+    parts = [part for part in parts if part.segments] or parts
+    if len(parts) <= 1:
+        return parts[0] if parts else VoteCounts()
+    abstain = next((part.abstain for part in parts if part.abstain is not UNSET), UNSET)
+    parts = [part.abstaining(abstain) for part in parts]
+    keys = _union([part.keys for part in parts], key_order)
+    parts = [_aligned(part, keys) for part in parts]
+    segments = [segment for part in parts for segment in part.segments]
+    lfs = _union([part.lfs for part in parts], name_order)
+    if long := all(part.long for part in parts):
+        segments = [segment._replace(lfs=lfs) for segment in segments]
+    merged = _merge_segments(segments)
+    counts = VoteCounts(
+        lfs=_union([segment.lfs for segment in merged], name_order) if segments else lfs,
+        keys=keys,
+        pairs=sum((part.pairs for part in parts[1:]), parts[0].pairs),
+        segments=merged,
+        abstain=abstain,
+        boolean=all(part.boolean for part in parts),
+        long=long,
+        columns=parts[0].columns if all(part.columns == parts[0].columns for part in parts) else (),
+        steps=_merge_steps(parts),
+        rejected={lf: why for part in reversed(parts) for lf, why in part.rejected.items()},
+    )
+    check_size(len(keys), counts.pairs.nnz)
+    # An id column is dropped as soon as it shows, before its values swell every later merge.
+    if ids := _id_like(counts, most=MAX_VALUES):
+        counts = replace(counts, rejected={**ids, **counts.rejected})
+    return counts._with_keys((counts.pairs.diagonal() != 0) & np.array([lf not in ids for lf, _ in keys], bool))
+
+
+def _id_like(counts: VoteCounts, most: int, or_repeats: float = np.inf) -> dict[str, str]:
+    """LFs with more than `most` values that, on average, are seen fewer than `or_repeats` times."""
+    if len(counts.keys) <= most:
+        return {}
+    n_values = collections.Counter(lf for lf, _ in counts.keys)
+    found = {}
+    for lf in (lf for lf, n in n_values.items() if n > most):
+        own = [index for index, key in enumerate(counts.keys) if key[0] == lf]
+        if counts.pairs.diagonal()[own].mean() < or_repeats:
+            found[lf] = too_many_values(counts.keys[own[0]][1])
+    return found
+
+
+def _union(groups: Sequence[tuple[Any, ...]], order: Any) -> tuple[Any, ...]:
+    if groups and all(group == groups[0] for group in groups):
+        return groups[0]
+    return tuple(sorted({member for group in groups for member in group}, key=order))
+
+
+def _aligned(counts: VoteCounts, keys: tuple[Key, ...]) -> VoteCounts:
+    """The same counts over a superset of their keys. Order is kept, so the triangle stays upper."""
+    if len(keys) == len(counts.keys):
+        return counts
+    slot_of = {key: slot for slot, key in enumerate(keys)}
+    slots = np.array([slot_of[key] for key in counts.keys], np.int32)
+
+    def spread(values: Array) -> Array:
+        wide = np.zeros(len(keys), values.dtype)
+        wide[slots] = values
+        return wide
+
+    offsets = np.concatenate([[0], np.cumsum(spread(np.diff(counts.pairs.indptr)))]).astype(np.int32)
+    pairs = sparse.csr_array((counts.pairs.data, slots[counts.pairs.indices], offsets), (len(keys),) * 2)
+    segments = tuple(s._replace(key_counts=spread(s.key_counts)) for s in counts.segments)
+    return replace(counts, keys=keys, pairs=pairs, segments=segments)
+
+
+def _merge_segments(segments: Iterable[Segment]) -> tuple[Segment, ...]:
+    merged: dict[tuple[str, ...], Segment] = {}
+    for segment in segments:
+        if same := merged.get(segment.lfs):
+            segment = Segment(same.lfs, same.n_rows + segment.n_rows, same.key_counts + segment.key_counts)
+        merged[segment.lfs] = segment
+    return tuple(merged[lfs] for lfs in sorted(merged) if merged[lfs].n_rows)
+
+
+def _merge_steps(parts: Sequence[VoteCounts]) -> Steps | None:
+    orders = {part.steps and part.steps[1:] for part in parts}
+    if len(orders) > 1:
+        raise OptionError("These counts differ in sequence= or order_by=. Count them again with one setting.")
+    steps = [part.steps for part in parts if part.steps]
+    return steps[0]._replace(counts=merge(step.counts for step in steps)) if steps else None

@@ -1,0 +1,187 @@
+"""Which values are classes and which abstain. Settled once, on the merged counts, and kept in the model."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fs_distributed.core.conventions import is_flyingsquid
+from fs_distributed.core.counts import VoteCounts
+from fs_distributed.core.errors import AmbiguousVotesError, NotEnoughDataError, OptionError, VoteError, listed
+from fs_distributed.core.evidence import Evidence
+from fs_distributed.core.options import UNSET
+from fs_distributed.core.values import Value, as_vote, option_value, value_order
+
+SILENT = -1
+_MISSING = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "nil", "\\n", "-", "abstain"})
+"""How spreadsheets, databases and people write "no value"."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    classes: tuple[Any, ...]
+    """Sorted, and all of one type: integers, booleans or text."""
+    abstain: Value | None
+    reason: str
+    """Why `abstain` is what it is."""
+
+    def __str__(self) -> str:
+        silent = "only nulls abstain" if self.abstain is None else f"{self.abstain!r} abstains"
+        return f"classes {listed(self.classes)}; {silent} ({self.reason})"
+
+    @cached_property
+    def _indexes(self) -> dict[Value | None, int]:
+        exact = {as_vote(name): index for index, name in enumerate(self.classes)}
+        spellings = _spellings(exact)
+        folded = {key: exact[same[0]] for key, same in spellings.items() if len(same) == 1}
+        text = any(isinstance(name, str) for name in self.classes)
+        silent = [*(() if text else _MISSING), _fold(self.abstain), self.abstain]
+        return dict.fromkeys(silent, SILENT) | folded | exact | {self.abstain: SILENT}
+
+    def class_of(self, value: Value) -> int | None:
+        """The index of the class that a value names, SILENT, or None for a value that means nothing here."""
+        return self._indexes.get(value, self._indexes.get(_fold(value)))
+
+    def option_class(self, option: str, name: Any) -> int:
+        value = option_value(option, name)
+        index = None if value is None else self.class_of(value)
+        if index is None or index == SILENT:
+            raise OptionError(f"{option}= names {name!r}, but the classes are {listed(self.classes)}.")
+        return index
+
+    def evidence(self, counts: VoteCounts) -> Evidence:
+        lf_index, n_classes = {lf: index for index, lf in enumerate(counts.lfs)}, len(self.classes)
+        class_of = {value: self.class_of(value) for value in {value for _, value in counts.keys}}
+        for lf, value in counts.keys:
+            if class_of[value] is None:
+                raise VoteError(
+                    f"{lf!r} holds the value {value!r}, which is not among the classes {listed(self.classes)}. "
+                    "Add it to classes=, or pass it as abstain=."
+                )
+        key_class = np.array([class_of[value] for _, value in counts.keys], np.int64)
+        key_lf = np.array([lf_index[lf] for lf, _ in counts.keys], np.int64)
+        (cast,) = np.nonzero(key_class != SILENT)
+        cells, merged = np.unique(key_lf[cast] * n_classes + key_class[cast], return_inverse=True)
+        pairs = counts.pairs
+        segment_keys = np.array([s.key_counts for s in counts.segments], np.float64)
+        segment_keys = segment_keys.reshape(len(counts.segments), len(counts.keys))
+        if not np.array_equal(merged, np.arange(len(counts.keys))):
+            # Two values of one LF never share a row, so regrouping an LF's keys keeps the triangle upper.
+            regroup = sparse.csr_array((np.ones(len(cast)), (cast, merged)), (len(counts.keys), len(cells)))
+            pairs, segment_keys = (regroup.T @ pairs @ regroup).tocsr(), segment_keys @ regroup
+            pairs.sort_indices()
+        present = [set(segment.lfs) for segment in counts.segments]
+        return Evidence(
+            lfs=counts.lfs,
+            classes=self.classes,
+            key_lf=cells // n_classes,
+            key_class=cells % n_classes,
+            pairs=sparse.csr_array((pairs.data.astype(np.float64), pairs.indices, pairs.indptr), pairs.shape),
+            segment_rows=np.array([segment.n_rows for segment in counts.segments], np.float64),
+            segment_lfs=np.array([[lf in lfs for lf in counts.lfs] for lfs in present], bool),
+            segment_keys=np.ascontiguousarray(segment_keys),
+        )
+
+
+def settle(counts: VoteCounts, classes: Sequence[Any] | None = None) -> Reading:
+    if not counts.n_rows:
+        raise NotEnoughDataError("There are no rows to fit on. Check the input's path and filters.")
+    values = {value for _, value in counts.keys}
+    if classes is not None:
+        return _given_classes(counts, values, classes)
+    words = {value for value in values if isinstance(value, str)}
+    missing = {word for word in words if word.casefold() in _MISSING}
+    if words == missing and values - words:
+        values -= missing  # Among numbers, NA is no class.
+    elif missing and not isinstance(counts.abstain, str | None):
+        word = min(missing)
+        raise AmbiguousVotesError(
+            f"{_holder(counts, word)!r} holds {word!r}, which may be a class or may mean no vote. "
+            f"Pass abstain={word!r}, or list it in classes=."
+        )
+    abstain, reason = _infer_abstain(counts, values) if counts.abstain is UNSET else (counts.abstain, "given")
+    values = {value for value in values if _fold(value) != _fold(abstain)}
+    _check_one_kind(counts, values)
+    if len(values) == 1:
+        values = _both_classes(values.pop(), abstain)
+    if not values:
+        raise NotEnoughDataError(f"No LF votes on any of the {counts.n_rows:,} rows. Check lfs= and abstain=.")
+    return Reading(_typed(values, counts.boolean), abstain, reason)
+
+
+def _infer_abstain(counts: VoteCounts, values: set[Value]) -> tuple[Value | None, str]:
+    if -1 not in values or values == {-1, 1}:
+        return None, "no value looks like an abstention"
+    if not values <= {-1, 0, 1}:
+        return -1, "Snorkel's convention"
+    if is_flyingsquid(counts):
+        return 0, "FlyingSquid's convention, borne out by the counts"
+    raise AmbiguousVotesError(
+        f"The votes are {listed(sorted(values))}, and the counts do not show which value abstains. Pass abstain=-1 "
+        "for Snorkel's votes (classes 0 and 1), or abstain=0 for FlyingSquid's (classes -1 and 1)."
+    )
+
+
+def _given_classes(counts: VoteCounts, values: set[Value], classes: Sequence[Any]) -> Reading:
+    given = [] if isinstance(classes, str) else [option_value("classes", name) for name in classes]
+    named = {value for value in given if value is not None}
+    if len(named) < max(len(given), 2) or counts.abstain in named:
+        raise OptionError(f"classes= needs two or more different classes, none of which abstains, not {classes!r}.")
+    typed = _typed(named, all(isinstance(value, bool) for value in named))
+    if counts.abstain is not UNSET:
+        return Reading(typed, counts.abstain, "given")
+    strict = Reading(typed, None, "every value is in classes=")
+    others = [value for value in values if strict.class_of(value) is None]
+    # A stray 0 abstains only beside FlyingSquid's classes; anywhere else it is a forgotten class.
+    if len(others) == 1 and (others == [-1] or _fold(others[0]) in _MISSING or (others, named) == ([0], {-1, 1})):
+        return Reading(typed, others[0], "it is not in classes=")
+    return strict
+
+
+def _check_one_kind(counts: VoteCounts, values: set[Value]) -> None:
+    for same in _spellings(values).values():
+        if len(same) > 1:
+            raise AmbiguousVotesError(
+                f"The votes {listed(same)} (see {_holder(counts, same[0])!r}) differ only in letter case. List the "
+                "classes with classes=: one spelling makes them one class, and all of them keep them apart."
+            )
+    words = sorted(value for value in values if isinstance(value, str))
+    if words and len(values) - len(words) >= 2:
+        raise AmbiguousVotesError(
+            f"{_holder(counts, words[0])!r} holds the text {words[0]!r} among votes that are numbers. Correct it, "
+            f"pass abstain={words[0]!r} if it means no vote, or list all the classes with classes=."
+        )
+
+
+def _both_classes(voted: Value, abstain: Value | None) -> set[Value]:
+    for pair in ({0, 1}, {-1, 1}):
+        if voted in pair and abstain not in pair:
+            return set(pair)
+    raise NotEnoughDataError(f"Every vote is {voted!r}. Add an LF for another class, or name them all with classes=.")
+
+
+def _typed(values: set[Value], boolean: bool) -> tuple[Any, ...]:
+    if any(isinstance(value, str) for value in values):
+        return tuple(sorted(map(str, values)))
+    return tuple(sorted(map(bool if boolean and values <= {0, 1} else int, values)))
+
+
+def _fold(value: Value | None) -> Value | None:
+    return value.casefold() if isinstance(value, str) else value
+
+
+def _spellings(values: Iterable[Any]) -> dict[Value | None, list[Value]]:
+    groups = defaultdict(list)
+    for value in sorted(values, key=value_order):
+        groups[_fold(value)].append(value)
+    return groups
+
+
+def _holder(counts: VoteCounts, value: Value) -> str:
+    return next(lf for lf, held in counts.keys if held == value)

@@ -1,0 +1,1 @@
+"""Labeling functions: declaring them, and running them over a frame."""

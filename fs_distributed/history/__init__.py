@@ -1,0 +1,1 @@
+"""Counts over time: windows, the counts store, drift and online learning."""

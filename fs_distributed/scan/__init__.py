@@ -1,0 +1,1 @@
+"""The engine for files on Dask's schedulers: Arrow in and Arrow out, so that no column is ever converted."""

@@ -1,0 +1,127 @@
+"""The solve step: checks the user's options against the counts and runs an estimator."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, Unpack
+
+import numpy as np
+
+from fs_distributed.core.columns import folded
+from fs_distributed.core.counts import VoteCounts
+from fs_distributed.core.errors import FlyingSquidWarning, NotEnoughDataError, OptionError, listed
+from fs_distributed.core.evidence import Floats, Knowledge
+from fs_distributed.core.model import LabelModel
+from fs_distributed.core.options import UNSET, SolveOptions, check_options, choice
+from fs_distributed.core.profile import Profile
+from fs_distributed.core.reading import Reading, settle
+from fs_distributed.core.values import as_abstain
+from fs_distributed.estimators import METHODS, estimate
+from fs_distributed.estimators.transitions import estimate_chain
+
+
+def solve(counts: VoteCounts, *, abstain: Any = UNSET, **options: Unpack[SolveOptions]) -> LabelModel:
+    """The model for these counts. `abstain` settles counts that were made without it."""
+    model = solve_quietly(counts.abstaining(as_abstain(abstain)), options)
+    for note in model.notes:
+        warnings.warn(note, FlyingSquidWarning, stacklevel=2)
+    return model
+
+
+def check_solve_options(options: SolveOptions) -> None:
+    """What can be refused before any row is read."""
+    check_options(options, SolveOptions)
+    choice("method", options.get("method", "auto"), list(METHODS))
+    if (balance := options.get("class_balance")) is not None:
+        _shares(balance)
+
+
+def solve_quietly(counts: VoteCounts, options: SolveOptions) -> LabelModel:
+    """`solve`, with doubts left in the model's notes and not raised as warnings."""
+    check_solve_options(options)
+    method = options.get("method", "auto")
+    reading = settle(counts.checked(), options.get("classes"))
+    evidence = reading.evidence(counts)
+    if not len(evidence.key_lf):
+        raise NotEnoughDataError(f"No LF votes on any of the {counts.n_rows:,} rows. Check lfs= and abstain=.")
+    knowledge = Knowledge(
+        class_balance=_class_balance(reading, options),
+        dependencies=_dependencies(counts.lfs, options.get("dependencies") or ()),
+        prior_accuracies=_accuracies(counts.lfs, "prior_accuracies", options.get("prior_accuracies") or {}),
+        fixed_accuracies=_accuracies(counts.lfs, "fixed_accuracies", options.get("fixed_accuracies") or {}),
+    )
+    default = options.get("default_class")
+    solved = estimate(evidence, method, knowledge)
+    return LabelModel(
+        lfs=counts.lfs,
+        reading=reading,
+        key_lf=evidence.key_lf,
+        key_class=evidence.key_class,
+        estimate=solved,
+        profile=Profile.of(evidence, solved.accuracies),
+        method=method,
+        n_rows=counts.n_rows,
+        columns=counts.columns,
+        default_class=None if default is None else reading.classes[reading.option_class("default_class", default)],
+        chain=counts.steps and estimate_chain(evidence, solved, counts.steps, reading),
+    )
+
+
+def _shares(balance: Any) -> Floats:
+    try:
+        shares = np.array(list(dict(balance).values() if hasattr(balance, "keys") else balance), np.float64)
+    except (TypeError, ValueError):
+        shares = np.zeros(0)
+    if shares.ndim != 1 or not (shares > 0).all() or not abs(shares.sum() - 1) <= 0.011:
+        raise OptionError(
+            f"class_balance= needs a share above 0 for each class, summing to 1, such as [0.9, 0.1]; not {balance!r}."
+        )
+    return np.asarray(shares / shares.sum())
+
+
+def _class_balance(reading: Reading, options: SolveOptions) -> Floats | None:
+    balance, classes = options.get("class_balance"), options.get("classes")
+    if balance is None:
+        return None
+    shares, in_order = _shares(balance), list(range(len(reading.classes)))
+    indexes = list(range(len(shares)))
+    if hasattr(balance, "keys"):
+        indexes = [reading.option_class("class_balance", name) for name in balance.keys()]  # noqa: SIM118
+    elif classes is not None and [reading.option_class("classes", name) for name in classes] != in_order:
+        raise OptionError(
+            "classes= is not sorted, so the order of class_balance= is unclear. Give it as {class: share}."
+        )
+    if sorted(indexes) != in_order:
+        raise OptionError(
+            f"class_balance= has {len(shares)} shares, but the classes are {listed(reading.classes)}. "
+            "Give one for each, and name with classes= any class that gets no vote."
+        )
+    return shares[np.argsort(indexes)]
+
+
+def _lf_index(lfs: Sequence[str], option: str, name: Any) -> int:
+    if str(name) in lfs:
+        return lfs.index(str(name))
+    similar = [index for index, lf in enumerate(lfs) if folded(lf) == folded(name)]
+    if len(similar) != 1:
+        raise OptionError(f"{option}= names {name!r}, but the LFs are {listed(lfs)}.")
+    return similar[0]
+
+
+def _dependencies(lfs: Sequence[str], pairs: Sequence[Sequence[Any]]) -> tuple[tuple[int, int], ...]:
+    edges = set()
+    for pair in pairs:
+        ends = sorted({_lf_index(lfs, "dependencies", name) for name in pair} if np.ndim(pair) == 1 else ())
+        if len(ends) != 2:
+            raise OptionError(f"dependencies= takes pairs of different LFs, like [('lf_a', 'lf_b')]; not {pair!r}.")
+        edges.add((ends[0], ends[1]))
+    return tuple(sorted(edges))
+
+
+def _accuracies(lfs: Sequence[str], option: str, given: Mapping[Any, float]) -> dict[int, float]:
+    if not hasattr(given, "items") or not all(
+        isinstance(p, float | np.floating) and 0 < p < 1 for _, p in given.items()
+    ):
+        raise OptionError(f"{option}= maps LF names to numbers above 0 and below 1, not {given!r}.")
+    return {_lf_index(lfs, option, name): float(accuracy) for name, accuracy in given.items()}

@@ -1,0 +1,218 @@
+"""A Spark DataFrame as a Frame. Only the DataFrame API is used, so that Spark Connect works alike."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import functions, types
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from fs_distributed.core.counting import count_stream
+from fs_distributed.core.counts import VoteCounts, merge
+from fs_distributed.core.dense import DenseVotes
+from fs_distributed.core.errors import FlyingSquidError, OptionError, VoteError
+from fs_distributed.core.frame import Fold, Frame, Merge, Result, Step, fold_parts
+from fs_distributed.core.labeling import Output
+from fs_distributed.core.model import LabelModel
+from fs_distributed.core.tables import to_pandas, with_columns
+from fs_distributed.core.values import Abstain, as_vote
+from fs_distributed.spark.errors import typed_errors
+from fs_distributed.spark.packing import OddVotes, Packing, fits
+
+_FAN_IN = 64
+_PART_ROWS = 1 << 17
+_PART_BYTES = 1 << 25
+_CARRIED = (FlyingSquidError, OddVotes)
+"""Errors that travel to the driver as results, because one raised in a worker loses its type."""
+
+
+class SparkFrame(Frame):
+    def __init__(self, native: Any, key: str | None = None) -> None:
+        super().__init__(native)
+        self._key = key
+
+    @property
+    def columns(self) -> list[Any]:
+        return list(self.native.columns)
+
+    def _plain(self, columns: Sequence[str]) -> tuple[Any, list[str]]:
+        """The frame under generated names, which need no quoting, and those of `columns`."""
+        available = self.columns
+        position = {name: index for index, name in enumerate(available)}
+        return self.native.toDF(*_generated(len(available))), [f"c{position[name]}" for name in columns]
+
+    def fold(self, columns: Sequence[Any], step: Fold[Result], merge: Merge[Result]) -> Result:
+        plain, names = self._plain(columns)
+        return _fold(plain.selectExpr(*names), partial(_on_parts, columns, self._key, step), merge)
+
+    def extend(self, columns: Sequence[Any], step: Step, schema: pa.Schema) -> Frame:
+        return self._map(self.columns, self.columns, partial(_extended, step), schema)
+
+    def collapse(self, columns: Sequence[Any], step: Step, schema: pa.Schema) -> Frame:
+        return self._map(columns, columns[:1], step, schema)
+
+    def _map(self, columns: Sequence[str], kept: Sequence[str], step: Step, added: pa.Schema) -> Frame:
+        plain, names = self._plain(columns)
+        plain = plain.selectExpr(*names)
+        fields = [*plain.schema.fields[: len(kept)], *from_arrow_schema(added).fields]
+        outputs = _generated(len(fields))
+        schema = types.StructType(
+            [types.StructField(name, f.dataType, True, f.metadata) for name, f in zip(outputs, fields, strict=True)]
+        )
+        run = partial(_map_parts, columns, self._key, step, outputs)
+        return SparkFrame(plain.mapInArrow(run, schema).toDF(*kept, *added.names))
+
+    def regroup(self, key: Any) -> Frame:
+        _require_batch(self.native)
+        plain, (name,) = self._plain([key])
+        return SparkFrame(plain.repartition(name).sortWithinPartitions(name).toDF(*self.columns), key)
+
+    def select(self, columns: Sequence[Any]) -> Frame:
+        plain, names = self._plain(columns)
+        return SparkFrame(plain.selectExpr(*names).toDF(*columns))
+
+    def _packing(self, columns: Sequence[str], lfs: Sequence[str], abstain: Abstain, pack: bool) -> tuple[Any, Packing]:
+        plain, names = self._plain(columns)
+        kinds = {field.name: field.dataType for field in self.native.schema.fields}
+        return plain, Packing.plan(lfs, names, [kinds[column] for column in columns], abstain, pack)
+
+    def count(self, columns: Sequence[Any], lfs: Sequence[str], abstain: Abstain) -> VoteCounts:
+        def counted(pack: bool) -> VoteCounts:
+            plain, packing = self._packing(columns, lfs, abstain, pack)
+            crossing = [f"{expression} AS v{index}" for index, expression in enumerate(packing.expressions())]
+            return _fold(plain.selectExpr(*crossing), partial(_count, packing), merge)
+
+        with suppress(OddVotes), _compilable_methods(self.native.sparkSession):
+            return counted(pack=True)
+        return counted(pack=False)
+
+    def label(self, columns: Sequence[Any], model: LabelModel, output: Output) -> Frame:
+        pack = all(fits(vote) or isinstance(vote, str) for vote in map(as_vote, model.classes))
+        plain, packing = self._packing(columns, model.lfs, model.abstain, pack)
+
+        def label_batch(*crossed: pd.Series) -> pd.DataFrame:
+            return to_pandas(_label(packing, model, output, [pa.array(series) for series in crossed]))
+
+        label_udf = functions.pandas_udf(label_batch, from_arrow_schema(output.schema))  # type: ignore[call-overload]
+        labels = label_udf(*map(functions.expr, [*packing.expressions(), packing.first_odd_value()]))
+        labeled = plain.select("*", labels.alias("labels")).select("*", "labels.*").drop("labels")
+        return SparkFrame(labeled.toDF(*self.columns, *output.schema.names))
+
+
+def _require_batch(frame: Any) -> None:
+    if frame.isStreaming:
+        raise OptionError(
+            "A stream can only be labeled row by row, with model=. Fit on a batch, and use foreachBatch for "
+            "long tables and sequences."
+        )
+
+
+def _generated(n_columns: int) -> list[str]:
+    return [f"c{index}" for index in range(n_columns)]
+
+
+@contextmanager
+def _compilable_methods(session: Any) -> Iterator[None]:
+    """HotSpot interprets any method over 8,000 bytes, ten times slower. This has Spark split the packing instead."""
+    setting = "spark.sql.codegen.hugeMethodLimit"
+    before = session.conf.get(setting)
+    session.conf.set(setting, "8000")
+    try:
+        yield
+    finally:
+        session.conf.set(setting, before)
+
+
+def _fold(frame: Any, step: Callable[[Iterable[pa.RecordBatch]], Result], merge: Merge[Result]) -> Result:
+    """A result per partition, merged in groups and then once more on executors. The driver gets one row."""
+    _require_batch(frame)
+
+    def stage(source: Any, work: Callable[[Iterable[pa.RecordBatch]], Result]) -> Any:
+        return source.mapInArrow(partial(_pickled, work), "result binary")
+
+    merging = partial(_merge_pickled, merge)
+    results = stage(frame, step).selectExpr("result", f"spark_partition_id() div {_FAN_IN} AS fold")
+    results = stage(stage(results.repartition("fold"), merging).repartition(1), merging)
+    with typed_errors():
+        return fold_parts(_unpickled, merge, [bytes(row.result) for row in results.collect()])
+
+
+def _pickled(
+    work: Callable[[Iterable[pa.RecordBatch]], Any], batches: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    try:
+        result = work(batches)
+    except _CARRIED as error:
+        result = error
+        for _ in batches:  # Spark reuses a worker only if it read all of its input.
+            pass
+    yield pa.record_batch({"result": pa.array([pickle.dumps(result)], pa.binary())})
+
+
+def _unpickled(payload: bytes) -> Any:
+    result = pickle.loads(payload)
+    if isinstance(result, _CARRIED):
+        raise result
+    return result
+
+
+def _merge_pickled(merge: Merge[Result], batches: Iterable[pa.RecordBatch]) -> Result:
+    return fold_parts(_unpickled, merge, (cell.as_py() for batch in batches for cell in batch["result"]))
+
+
+def _parts(batches: Iterable[pa.RecordBatch], names: Sequence[str] | None, key: str | None) -> Iterator[pa.Table]:
+    """Spark's small batches joined into longer tables, never cut within a run of equal keys."""
+    held: list[pa.RecordBatch] = []
+    n_rows = n_bytes = 0
+    for batch in batches:
+        batch = batch.rename_columns(names) if names else batch
+        if len(batch) and (n_rows >= _PART_ROWS or n_bytes >= _PART_BYTES):
+            cut = 0 if key is None else pc.index(pc.not_equal(batch[key], held[-1][key][-1]), True).as_py()
+            if cut >= 0:
+                yield pa.Table.from_batches([*held, batch[:cut]])
+                held, batch, n_rows, n_bytes = [], batch[cut:], 0, 0
+        if len(batch):
+            held.append(batch)
+            n_rows, n_bytes = n_rows + len(batch), n_bytes + batch.nbytes
+    if held:
+        yield pa.Table.from_batches(held)
+
+
+def _on_parts(names: Sequence[str], key: str | None, step: Fold[Result], batches: Iterable[pa.RecordBatch]) -> Result:
+    return step(_parts(batches, names, key))
+
+
+def _map_parts(
+    names: Sequence[str],
+    key: str | None,
+    step: Step,
+    outputs: Sequence[str],
+    batches: Iterable[pa.RecordBatch],
+) -> Iterator[pa.RecordBatch]:
+    for part in _parts(batches, names, key):
+        yield from step(part).rename_columns(outputs).combine_chunks().to_batches()
+
+
+def _extended(step: Step, part: pa.Table) -> pa.Table:
+    return with_columns(part, step(part))
+
+
+def _count(packing: Packing, batches: Iterable[pa.RecordBatch]) -> VoteCounts:
+    return count_stream((packing.votes(part.columns) for part in _parts(batches, None, None)), packing.abstain)
+
+
+def _label(packing: Packing, model: LabelModel, output: Output, crossed: Sequence[pa.Array]) -> pa.Table:
+    try:
+        return output.label(model, packing.votes(crossed[:-1]))
+    except OddVotes as odd:
+        lf, value = packing.lfs[odd.lf], crossed[-1][odd.row].as_py()
+    if value is not None:  # Raises the error that every other engine gives.
+        output.label(model, DenseVotes([lf], [pa.array([value])]))
+    raise VoteError(f"{lf!r} holds the value {value or '-127 or -128'}, which the model never saw. Correct it.")
