@@ -53,7 +53,7 @@ def improve_balance(
     sided, weights = votes.sidedness[votes.lf], discount[votes.lf]
     residuals = [
         pairs.reshape(len(moves), -1),
-        np.log(balances / anchor) * (1 / 3 + ANCHOR * (sided @ votes.rate / votes.rate.sum()) ** 2),
+        np.log(balances / anchor) * (1 / 3 + ANCHOR * (np.average(sided, weights=votes.rate * weights + TINY)) ** 2),
         np.minimum(wrong / odds + errors, 0) / errors,
         np.minimum((1 - right) * odds + errors, 0) / errors,
     ]
@@ -83,9 +83,10 @@ def _uneven_errors(votes: Votes, wrong: Floats, errors: Floats, weights: Floats)
     # The usual gap is what the best balance would leave, since a wrong one opens gaps of its own.
     slopes = (gaps[1 : votes.n_classes + 1] - gaps[0]) / NUDGE
     explained = np.linalg.solve(slopes @ slopes.T + 1e-6 * np.eye(len(slopes)), slopes @ gaps[0]) @ slopes
-    freedom = weights @ (1 - 1 / n_keys) - votes.n_classes + 1
-    # With no gap to spare, a perfect fit shows nothing, and gaps of a tenth are assumed.
-    variance = ((gaps[0] - explained) ** 2).sum() / max(freedom, 1) + 0.01 * ramp(freedom, 1, 0)
+    freedom = float(weights @ (1 - 1 / n_keys)) - votes.n_classes + 1
+    # With no gap to spare, a perfect fit shows nothing, and a wide gap is taken for a leaning.
+    variance = ((gaps[0] - explained) ** 2).sum() / max(freedom, 1)
+    variance += (0.01 + 3 * gaps[0] @ gaps[0]) * ramp(freedom, 1, 0)
     variance = variance + (errors / coverage) ** 2
     return np.asarray(gaps / np.sqrt(variance))
 

@@ -31,9 +31,7 @@ def correlations(votes: Votes) -> Correlations:
     return Correlations(_standardise(pairs.toarray(), rows, beside, spread, votes.lf), spread, rows)
 
 
-def believability(
-    votes: Votes, seen: Correlations, weights: Floats, loadings: Floats, freedom: float
-) -> float:
+def believability(votes: Votes, seen: Correlations, weights: Floats, loadings: Floats, freedom: float) -> float:
     """From 0 to 1: the loadings explain the correlations, and the test had the power to say otherwise.
 
     `freedom` is the share of the equations that the fit did not spend on parameters.
@@ -73,7 +71,7 @@ def _chi_square(
             # A squared error has a long tail when the pair is rare. Such pairs must not drown the others.
             weight = 1 / (1 + 0.5 / (n * rate[a] * rate[b] * lift + TINY))
             misfit += weight * n * (seen[a, b] - fitted[a, b]) ** 2 / lift
-            # Only agreement counts as signal: rules written to be disjoint fit the model for the wrong reason.
+            # Only agreement is signal: rules written to be disjoint fit the model for the wrong reason.
             signal += weight * n * max(fitted[a, b], 0.0) ** 2 / lift
             expected += weight
             variance += 4 * weight  # Twice the usual 2, since an LF's keys move together.

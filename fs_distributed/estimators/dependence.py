@@ -9,9 +9,9 @@ from fs_distributed.core.evidence import Floats, Ints, Knowledge
 from fs_distributed.core.jit import kernel
 from fs_distributed.estimators.votes import TINY, Table, Votes
 
-WEAK, STRONG = 0.2, 0.4
+WEAK, STRONG = 0.3, 0.5
 """Excess agreement is ignored below WEAK, however many rows show it, and counts in full from STRONG."""
-DOUBTFUL, CERTAIN = 3.0, 5.0
+DOUBTFUL, CERTAIN = 4.0, 6.0
 """The same two marks, in standard errors."""
 
 
@@ -55,7 +55,14 @@ def measure(votes: Votes, table: Table, known: NDArray[np.bool_], *, search: boo
         rooted,
         votes.by_lf(rooted),
     )
-    return Dependence(excess, belief, 1 / (1 + votes.sum_overlaps(excess * belief)))
+    tied = np.flatnonzero(belief)
+    first, second, shared = overlaps.first[tied], overlaps.second[tied], excess[tied] * belief[tied]
+    # Steps toward weights that sum to 1 over what each LF shares, so that a family of copies acts as one.
+    discount = np.ones(votes.n_lfs)
+    for _ in range(4):
+        others = np.bincount(first, shared * discount[second], votes.n_lfs)
+        discount /= discount + others + np.bincount(second, shared * discount[first], votes.n_lfs)
+    return Dependence(excess, belief, discount)
 
 
 def dependent_pairs(votes: Votes, belief: Floats, knowledge: Knowledge) -> tuple[tuple[int, int], ...]:
@@ -63,6 +70,11 @@ def dependent_pairs(votes: Votes, belief: Floats, knowledge: Knowledge) -> tuple
     strong = belief > 0.5
     found = zip(votes.overlaps.first[strong].tolist(), votes.overlaps.second[strong].tolist(), strict=True)
     return tuple(sorted({*found, *((min(pair), max(pair)) for pair in knowledge.dependencies)}))
+
+
+@kernel
+def _large(excess: float) -> float:
+    return min(max((excess - WEAK) / (STRONG - WEAK), 0.0), 1.0)
 
 
 @kernel
@@ -78,11 +90,11 @@ def _excess(
 ) -> tuple[Floats, Floats]:
     (first, second), (both, agree, rows), (coverage, sidedness) = lfs, counts, by_lf
     n_classes = rooted.shape[1]
-    excess, belief = np.zeros(len(both)), np.zeros(len(both))
+    excess, belief, suspect = np.zeros(len(both)), np.zeros(len(both)), np.zeros(len(coverage))
     for pair in range(len(both)):
         i, j = first[pair], second[pair]
         most = max(rows[pair] * np.sqrt(coverage[i] * coverage[j]), both[pair])
-        if not known[pair] and (not search or agree[pair] < WEAK * most):
+        if not known[pair] and (not search or agree[pair] < WEAK / 2 * most):
             continue
         p_agree, p_both = 0.0, TINY
         for named in range(n_classes):
@@ -92,12 +104,16 @@ def _excess(
                 for truth in range(n_classes):
                     p_agree += rooted[a, truth] * rooted[b, truth]
         # Two-sided LFs may abstain together and still err apart, so their overlap is taken as it is.
-        sided = sidedness[i] * sidedness[j]
+        sided = (sidedness[i] * sidedness[j]) ** 2
         expected = p_agree * (sided * both[pair] / p_both + (1 - sided) * rows[pair])
         expected = min(expected, 0.999 * most)
         excess[pair] = max(agree[pair] - expected, 0.0) / (most - expected)
         errors = (agree[pair] - expected) / np.sqrt(expected * (1 - expected / most) + 1)
-        large = min(max((excess[pair] - WEAK) / (STRONG - WEAK), 0.0), 1.0)
-        sure = min(max((errors - DOUBTFUL) / (CERTAIN - DOUBTFUL), 0.0), 1.0)
-        belief[pair] = 1.0 if known[pair] else large * sure
+        belief[pair] = min(max((errors - DOUBTFUL) / (CERTAIN - DOUBTFUL), 0.0), 1.0)
+        for lf in (i, j):
+            suspect[lf] = max(suspect[lf], belief[pair] * _large(excess[pair]))
+    # Two near copies resemble each other less than their original, so between suspects half the excess will do.
+    for pair in range(len(both)):
+        size = excess[pair] * (1 + suspect[first[pair]] * suspect[second[pair]])
+        belief[pair] = 1.0 if known[pair] else belief[pair] * _large(size)
     return excess, belief

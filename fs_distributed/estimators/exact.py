@@ -33,9 +33,7 @@ class ExactFit:
     """From 0 to 1: the weight that this fit has earned against the cautious one."""
 
 
-def fit_exactly(
-    votes: Votes, knowledge: Knowledge, known: NDArray[np.bool_], cautious: CautiousFit
-) -> ExactFit | None:
+def fit_exactly(votes: Votes, knowledge: Knowledge, known: NDArray[np.bool_], cautious: CautiousFit) -> ExactFit | None:
     """None when there is no ground for trusting such a fit."""
     enough = ramp(votes.evidence.n_rows, FEWEST_ROWS, ENOUGH_ROWS)
     anchored = knowledge.class_balance is not None or np.count_nonzero(votes.class_votes) > 1
@@ -48,22 +46,14 @@ def fit_exactly(
 
     # A model with as many parameters as equations fits anything. Even errors are a check of their own.
     outcomes = np.diff(votes.starts) - votes.voting * votes.coverage**100
-    equations = outcomes @ share(weights, seen.rows) @ outcomes / 2
-    spare = (
-        equations - outcomes.sum() + cautious.even_errors * max(votes.sidedness @ dependence.discount - 1, 0)
-    )
-    trust = believability(votes, seen, weights, loadings, max(spare, 0) / (equations + 1)) * ramp(
-        spare, 0.5, 1.5
-    )
+    equations = float(outcomes @ share(weights, seen.rows) @ outcomes) / 2
+    spare = equations - outcomes.sum() + cautious.even_errors * max(float(votes.sidedness @ dependence.discount) - 1, 0)
+    trust = believability(votes, seen, weights, loadings, max(spare, 0) / (equations + 1)) * ramp(spare, 0.5, 1.5)
     spare = equations - outcomes.sum() * (votes.n_classes - 1)
     if trust < 1 and votes.n_classes > 2 and spare > 0:
         free = _fit_any_errors(votes, seen, weights, balance, loadings)
         # The power allows for the prior, which pays for some of the parameters.
-        extra = (
-            (1 - trust)
-            * believability(votes, seen, weights, free, (spare / equations) ** 0.7)
-            * ramp(spare, 0, 10)
-        )
+        extra = (1 - trust) * believability(votes, seen, weights, free, (spare / equations) ** 0.7) * ramp(spare, 0, 10)
         loadings = loadings + (free - loadings) * extra / (trust + extra + TINY)
         trust += extra
     # Two-sided votes show the balance roughly. A fit far from that has found some other hidden variable.
@@ -124,9 +114,7 @@ def _fit_even_errors(
         sums, precision = _sweep(seen.values, weights, votes.lf, named, between, prior, firmness, strength)
         if knowledge.class_balance is None:
             signal, errors = strength * seen.spread, seen.spread / np.sqrt(precision)
-            balance, factors = improve_balance(
-                votes, balance, start.balance, signal, errors, sums, dependence.discount
-            )
+            balance, factors = improve_balance(votes, balance, start.balance, signal, errors, sums, dependence.discount)
             strength = np.clip(strength * factors[named], -1, 1)
         loadings = (votes.one_hot - balance[named, None]) * np.sqrt(balance)
         loadings *= (strength / np.sqrt(balance * (1 - balance) + TINY)[named])[:, None]
@@ -139,9 +127,7 @@ def _fit_even_errors(
     return balance, loadings, dependence
 
 
-def _fit_any_errors(
-    votes: Votes, seen: Correlations, weights: Floats, balance: Floats, even: Floats
-) -> Floats:
+def _fit_any_errors(votes: Votes, seen: Correlations, weights: Floats, balance: Floats, even: Floats) -> Floats:
     """Free each key's rate on every class, with a prior that holds it near the fit of even errors."""
     weights = weights[np.ix_(votes.lf, votes.lf)]
     heaviest = weights.max(axis=1, keepdims=True)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fs_distributed.core.evidence import Floats
 from fs_distributed.core.jit import kernel
+from fs_distributed.estimators.dependence import Dependence
 from fs_distributed.estimators.votes import TINY, Votes, normalised
 
 ROUNDS = 16
@@ -17,12 +18,12 @@ BIAS_MARGIN = 0.03
 """LFs whose vote shares stray this far from what equal errors imply do not err equally."""
 
 
-def solve_skills(votes: Votes, prior: Floats, prior_votes: Floats, known: NDArray[np.bool_]) -> Floats:
-    """By LF. Pairs in `known` are left out, and pairs that agree far too often nearly so."""
+def solve_skills(votes: Votes, prior: Floats, prior_votes: Floats, dependence: Dependence) -> Floats:
+    """By LF. Dependent pairs are left out, and any others that agree far too often nearly so."""
     overlaps = votes.overlaps
-    chance = 1 / max(np.count_nonzero(votes.class_votes), 2)
-    lfs, counts = (overlaps.first, overlaps.second), (overlaps.both, overlaps.agree)
-    return _least_squares(lfs, counts, known, votes.sidedness, chance, prior, prior_votes)
+    chance = 1 / max(int(np.count_nonzero(votes.class_votes)), 2)
+    lfs, counts = (overlaps.first, overlaps.second), (overlaps.both, overlaps.agree, dependence.belief)
+    return _least_squares(lfs, counts, dependence.discount, votes.sidedness, chance, prior, prior_votes)
 
 
 def implied_balance(votes: Votes, skills: Floats, weights: Floats) -> tuple[Floats, float]:
@@ -46,30 +47,29 @@ def implied_balance(votes: Votes, skills: Floats, weights: Floats) -> tuple[Floa
 @kernel
 def _least_squares(
     lfs: tuple[NDArray[np.int32], NDArray[np.int32]],
-    counts: tuple[Floats, Floats],
-    known: NDArray[np.bool_],
+    counts: tuple[Floats, Floats, Floats],
+    discount: Floats,
     sidedness: Floats,
     chance: float,
     prior: Floats,
     prior_votes: Floats,
 ) -> Floats:
-    (first, second), (both, agree) = lfs, counts
+    (first, second), (both, agree, dependent) = lfs, counts
     skills = prior.copy()
     for _ in range(ROUNDS):
         top, bottom = prior * prior_votes, prior_votes.copy()
         for pair in range(len(both)):
             i, j = first[pair], second[pair]
-            weight = both[pair] * sidedness[i] * sidedness[j]
-            if weight == 0 or known[pair]:
+            weight = both[pair] * sidedness[i] * sidedness[j] * (1 - dependent[pair])
+            if weight == 0:
                 continue
             seen, product = (agree[pair] / both[pair] - chance) / (1 - chance), skills[i] * skills[j]
             # Only what noise cannot explain counts as excess, or small overlaps would be biased down.
             excess = max(seen - product - 2 / np.sqrt(both[pair]), 0.0) / (1 - product)
             weight *= (1 - excess) ** 2 / (1 + (excess / 0.2) ** 4)
-            top[i] += weight * seen * skills[j]
-            top[j] += weight * seen * skills[i]
-            bottom[i] += weight * skills[j] ** 2
-            bottom[j] += weight * skills[i] ** 2
+            for this, other in ((i, j), (j, i)):
+                top[this] += weight * discount[other] * skills[other] * seen
+                bottom[this] += weight * discount[other] * skills[other] ** 2
         for i in range(len(skills)):
             # Half steps: all LFs move at once, and full steps would swing for ever.
             skills[i] = (skills[i] + min(max(top[i] / bottom[i], 0.0), MOST_SKILL)) / 2

@@ -79,4 +79,5 @@ def _vote_table(votes: Votes, accuracies: Floats, balance: Floats) -> Floats:
     copies = (accuracies - votes.mix @ balance) / (1 - balance @ balance)
     shares = votes.mix[votes.lf, votes.named]
     table = shares[:, None] + copies[votes.lf, None] * (votes.one_hot - balance[votes.named, None])
-    return np.maximum(table, FLOOR * np.maximum(table.max(axis=1, keepdims=True), FLOOR))
+    floor = FLOOR * np.maximum(table.max(axis=1, keepdims=True), FLOOR)
+    return np.asarray(np.maximum(table, floor))
