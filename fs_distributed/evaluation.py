@@ -79,7 +79,8 @@ def evaluate(
     names = [str(column).removeprefix(start) for column in available if str(column).startswith(start)]
     has_votes = options.get("lfs") is not None or any(map(is_vote_name, available))
     if model is None and has_votes:
-        model = api.fit(frame, **{"classes": names or None, **options})
+        options.setdefault("classes", names or None)
+        model = api.fit(frame, **options)
     if model is None and not names:
         raise ColumnError("The frame has neither votes nor probabilities, so its classes are unknown. Pass model=.")
     reading = model.reading if model else Reading(tuple(map(as_vote, names)), None, "given")
@@ -87,7 +88,9 @@ def evaluate(
     votes = []
     if model and (has_votes or set(model.lfs) <= set(map(str, available))):
         votes = model.vote_columns(vote_columns(available, options.get("lfs") or model.lfs))
-    plan = _Plan(reading, truth_column, *own, find_columns(available, wanted, "evaluate() needs"), votes, model)
+    plan = _Plan(
+        reading, truth_column, own[0], own[1], own[2], find_columns(available, wanted, "evaluate() needs"), votes, model
+    )
     columns = list(dict.fromkeys([truth_column, *own, *plan.probabilities, *votes]))
     return _result(plan, frame.reduce(columns, partial(_tally, plan), _merge))
 

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
-import dask
+from dask.base import compute
 from dask.delayed import Delayed
 from dask.task_spec import DataNode, Task, TaskRef
 
@@ -39,7 +39,7 @@ def tree_reduce(
     while len(level) > 1:
         depth += 1
         level = add(f"merge{depth}", _merge, merge, [level[i : i + _FAN_IN] for i in range(0, len(level), _FAN_IN)])
-    (result,) = dask.compute(Delayed(level[0], tasks), optimize_graph=False)
+    (result,) = compute(Delayed(level[0], tasks), optimize_graph=False)
     return cast(Result, result)
 
 

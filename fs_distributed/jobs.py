@@ -85,11 +85,8 @@ class Job:
         if (file := self.options.get("functions")) is None:
             return frame
         from fs_distributed.functions.applying import apply
-        from fs_distributed.functions.loading import load_functions
 
-        voted: Frame = apply(
-            frame, load_functions(self.session.locate(file)), on_error=self.options.get("on_error", "raise")
-        )
+        voted: Frame = apply(frame, self.session.locate(file), on_error=self.options.get("on_error", "raise"))
         return voted
 
     def staged(self, frame: Frame, scratch: Location) -> Frame:
@@ -99,7 +96,7 @@ class Job:
         from fs_distributed.functions.applying import failures
 
         self.session.announce("Applying labeling functions")
-        self.session.write(frame, scratch / "votes", FileKind.of(".parquet"), True, None)
+        self.session.write(frame, scratch / "votes", FileKind("parquet"), True, None)
         frame = self.session.read(scratch / "votes", {})
         if self.options.get("on_error") == "abstain":
             self.outcome.failures = failures(frame)
@@ -156,7 +153,7 @@ class Job:
         return self.outcome
 
     def _record(self, written: Written) -> str:
-        """What made an output. It holds no time, so that a rerun changes nothing, and no path, which can hold a secret."""
+        """What made an output: no time, so that a rerun changes nothing, and no path, which can hold a secret."""
         if not written.rows:
             raise NoInputError(f"{self.source} has no rows.")
         model = self.outcome.model

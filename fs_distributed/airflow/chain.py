@@ -18,7 +18,7 @@ from fs_distributed.airflow.operators import (
 def labeling_tasks(
     *,
     source: str,
-    output: str,
+    labels: str,
     store: str,
     interval: str = DAY,
     outlets: Sequence[Asset] = (),
@@ -48,8 +48,8 @@ def labeling_tasks(
         # Counting may go in any order, but a window must not be solved before its earlier intervals are in.
         SolveOperator(task_id="solve", depends_on_past=True, **shared),
         GateOperator(task_id="gate", **shared),
-        label(task_id="label", output=output, **engine, **shared),
-        PublishOperator(task_id="publish", output=output, outlets=list(outlets), **shared),
+        label(task_id="label", labels=labels, **engine, **shared),
+        PublishOperator(task_id="publish", labels=labels, outlets=list(outlets), **shared),
     ]
     chain(*tasks)
     return tasks

@@ -136,13 +136,13 @@ class GateOperator(IntervalOperator):
 
 
 class LabelOperator(EngineOperator):
-    """Labels the interval with its candidate model, and replaces `output` whole."""
+    """Labels the interval with its candidate model, and replaces `labels` whole."""
 
-    template_fields: Sequence[str] = (*EngineOperator.template_fields, "output")
+    template_fields: Sequence[str] = (*EngineOperator.template_fields, "labels")
 
-    def __init__(self, *, output: str, **kwargs: Any) -> None:
+    def __init__(self, *, labels: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.output = output
+        self.labels = labels
 
     def step(self, store: CountsStore, context: Any) -> str:
         from fs_distributed.scheduled import candidate_path, require_passed, votes_path
@@ -150,7 +150,7 @@ class LabelOperator(EngineOperator):
         require_passed(store, self.interval)
         source, output, model = (
             self._path(self.source),
-            self._path(self.output),
+            self._path(self.labels),
             candidate_path(store, self.interval),
         )
         options = only(self.options, CountOptions, OutputOptions, PublishOptions) | {"overwrite": True}
@@ -170,11 +170,11 @@ class LabelOperator(EngineOperator):
 class PublishOperator(IntervalOperator):
     """Makes the candidate the published model, and announces it and the labels on the task's outlets."""
 
-    template_fields: Sequence[str] = (*IntervalOperator.template_fields, "output")
+    template_fields: Sequence[str] = (*IntervalOperator.template_fields, "labels")
 
-    def __init__(self, *, output: str, **kwargs: Any) -> None:
+    def __init__(self, *, labels: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.output = output
+        self.labels = labels
 
     def step(self, store: CountsStore, context: Any) -> str:
         from fs_distributed.scheduled import publish_interval
@@ -183,7 +183,7 @@ class PublishOperator(IntervalOperator):
         for asset in self.outlets:
             context["outlet_events"][asset].extra = {
                 "interval": self.interval,
-                "labels": self._path(self.output),
+                "labels": self._path(self.labels),
                 "model": model,
             }
         return model

@@ -24,7 +24,7 @@ class _Submitting(SparkSubmitOperator):
         SparkSubmitOperator.execute.__wrapped__(self, context)  # type: ignore[attr-defined]
 
 
-class SparkCountOperator(CountOperator, _Submitting):
+class SparkCountOperator(CountOperator, _Submitting):  # type: ignore[misc]
     template_fields: Sequence[str] = (*CountOperator.template_fields, *SparkSubmitOperator.template_fields)
 
     def _count(self, source: str, store: CountsStore, options: dict[str, Any], context: Any) -> None:
@@ -32,7 +32,7 @@ class SparkCountOperator(CountOperator, _Submitting):
         self._submit(arguments + to_arguments(options), context)
 
 
-class SparkLabelOperator(LabelOperator, _Submitting):
+class SparkLabelOperator(LabelOperator, _Submitting):  # type: ignore[misc]
     template_fields: Sequence[str] = (*LabelOperator.template_fields, *SparkSubmitOperator.template_fields)
 
     def _label(self, source: str, output: str, model: Location, options: dict[str, Any], context: Any) -> None:

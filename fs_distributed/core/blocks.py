@@ -42,8 +42,8 @@ class Block(ABC):
         """(rows, keys)."""
 
     @abstractmethod
-    def score(self, table: Array, bias: Array, scores: Array, n_votes: Array) -> None:
-        """Writes bias + the table's line for each vote into (classes, rows), up to a constant per row.
+    def score(self, table: Array, bias: Array, scores: Array, n_votes: Array, relative: bool = True) -> None:
+        """Writes bias + the table's line for each vote into (classes, rows); if `relative`, up to a constant per row.
 
         `table` has a last column more than there are classes: 1 where the key is a vote, else 0.
         """
@@ -89,8 +89,8 @@ class CodeBlock(Block):
         ones = np.ones(len(keys), np.int64)
         return sparse.csr_array((ones, keys, offsets[: self.n_rows + 1]), (self.n_rows, len(self.keys)))
 
-    def score(self, table: Array, bias: Array, scores: Array, n_votes: Array) -> None:
-        if len(bias) == 2:
+    def score(self, table: Array, bias: Array, scores: Array, n_votes: Array, relative: bool = True) -> None:
+        if relative and len(bias) == 2:
             odds, counted = table[:, 1] - table[:, 0], table[:, 2].astype(np.int32)
             scores[0], scores[1] = bias
             add_log_odds(self.codes, self.key_line, self.key_code, odds, counted, scores[1], n_votes)
@@ -117,6 +117,6 @@ class ListBlock(Block):
         ones = np.ones(len(self.row_keys), np.int64)
         return sparse.csr_array((ones, self.row_keys, self.offsets), (self.n_rows, len(self.keys)))
 
-    def score(self, table: Array, bias: Array, scores: Array, n_votes: Array) -> None:
+    def score(self, table: Array, bias: Array, scores: Array, n_votes: Array, relative: bool = True) -> None:
         summed = self.one_hot() @ table
         scores[:], n_votes[:] = (summed[:, :-1] + bias).T, summed[:, -1]

@@ -152,7 +152,7 @@ class VoteCounts:
         return replace(self._with_keys([value != abstain for _, value in self.keys]), abstain=abstain, steps=steps)
 
     def _with_keys(self, keep: Sequence[bool] | Array) -> VoteCounts:
-        (kept,) = np.nonzero(keep)
+        (kept,) = np.nonzero(np.asarray(keep))
         if len(kept) == len(self.keys):
             return self
         return replace(

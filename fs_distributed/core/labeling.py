@@ -55,7 +55,7 @@ def normalise(scores: Array, vote_shares: bool) -> None:
 
 
 def label_votes(model: LabelModel, votes: Votes, *, probabilities: bool = True, threaded: bool = False) -> Labels:
-    n_classes = len(model.classes)
+    n_classes, bias, vote_shares = len(model.classes), model.estimate.bias, model.estimate.vote_shares
     labels = Labels.empty(n_classes, votes.n_rows, probabilities)
 
     def label_range(start: int, stop: int) -> None:
@@ -63,8 +63,8 @@ def label_votes(model: LabelModel, votes: Votes, *, probabilities: bool = True, 
             rows = slice(start, start := start + block.n_rows)
             scores = np.empty((n_classes, block.n_rows))
             block.check()
-            block.score(model.score_table(block.keys), model.estimate.bias, scores, labels.n_votes[rows])
-            normalise(scores, model.estimate.vote_shares)
+            block.score(model.score_table(block.keys), bias, scores, labels.n_votes[rows], relative=not vote_shares)
+            normalise(scores, vote_shares)
             labels.decide(model, scores, rows, labels.n_votes[rows] == 0)
             if probabilities:
                 labels.probabilities[:, rows] = scores

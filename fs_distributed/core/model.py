@@ -185,7 +185,7 @@ class LabelModel:
 
         if not isinstance(other, LabelModel):
             return NotImplemented
-        return describe(self) | {"columns": None} == describe(other) | {"columns": None}
+        return bool(describe(self) | {"columns": None} == describe(other) | {"columns": None})
 
     def save(self, path: PathLike) -> None:
         from fs_distributed.core.model_file import dump_model

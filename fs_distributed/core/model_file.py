@@ -44,7 +44,7 @@ def parse_model(content: bytes, source: str) -> LabelModel:
             raise ValueError("checksum")
         estimate = _arrays(body["estimate"], "class_balance", "accuracies", "bias", "scores", "unseen_weights")
         profile = _arrays(body["profile"], "votes", "coverage", "overlap", "conflict", "accuracy_error")
-        parts = {
+        parts: dict[str, Any] = {
             "reading": Reading(**_arrays(body["reading"])),
             "estimate": Estimate(**estimate),
             "profile": Profile(**profile),

@@ -33,7 +33,7 @@ def as_table(data: Any) -> Table:
     if isinstance(data, pa.RecordBatch):
         return pa.Table.from_batches([data])
     if isinstance(data, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(data), np.nan if _is_number(data) else None, data.data)
+        return np.where(np.ma.getmaskarray(data), np.array(np.nan if data.dtype.kind in "iuf" else None), data.data)
     if isinstance(data, list | tuple):
         data = np.array(data, dtype=object)
     if hasattr(data, "__array__") and np.ndim(data) == 2:
@@ -97,10 +97,6 @@ def factorize(column: Column) -> tuple[Array, Any]:
     if isinstance(encoded, pa.ChunkedArray):
         encoded = encoded.combine_chunks()
     return encoded.indices.cast(pa.int32()).fill_null(-1).to_numpy(), encoded.dictionary
-
-
-def _is_number(array: Array) -> bool:
-    return array.dtype.kind in "iuf"
 
 
 def to_pandas(table: pa.Table) -> Any:

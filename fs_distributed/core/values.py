@@ -59,7 +59,7 @@ def as_vote(cell: Any) -> Value | None:
     return int(cell)  # type: ignore[arg-type]
 
 
-def as_abstain(option: Any) -> Abstain:
+def as_abstain(option: object) -> Abstain:
     if option is UNSET:
         return UNSET
     vote = option_value("abstain", option)

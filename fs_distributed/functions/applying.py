@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 from collections import Counter
 from collections.abc import Iterable
@@ -10,20 +11,24 @@ from typing import Any
 
 from fs_distributed.core.columns import check_free, find_columns, folded
 from fs_distributed.core.errors import FlyingSquidWarning, OptionError, listed
+from fs_distributed.core.files import Location, PathLike, locate
 from fs_distributed.core.frame import Frame
 from fs_distributed.core.options import choice
 from fs_distributed.core.tables import Table, arrow_column
 from fs_distributed.engines import frame_of
 from fs_distributed.functions.declaring import as_labeling_function
+from fs_distributed.functions.loading import load_functions
 from fs_distributed.functions.running import ERRORS, run, votes_schema
 
 
-def apply(data: Any, lfs: Iterable[Any], *, on_error: str = "raise") -> Any:
+def apply(data: Any, lfs: Iterable[Any] | PathLike, *, on_error: str = "raise") -> Any:
     """`data` with an `lf_<name>` column for each function, lazily on Dask and Spark.
 
+    `lfs` is a list of functions, or the path of a Python file that declares them.
     With on_error="abstain" a failing function abstains, and the column `fs_lf_errors` records it.
     """
     tolerant = choice("on_error", on_error, ("raise", "abstain")) == "abstain"
+    lfs = load_functions(locate(lfs)) if isinstance(lfs, str | os.PathLike | Location) else lfs
     functions = [as_labeling_function(lf) for lf in lfs]
     repeated = [name for name, n in Counter(folded(lf.column) for lf in functions).items() if n > 1]
     if repeated or not functions:

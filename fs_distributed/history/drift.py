@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Unpack
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fs_distributed.core.counts import VoteCounts
 from fs_distributed.core.errors import NotEnoughDataError
@@ -74,7 +75,7 @@ def drift(counts: VoteCounts, window: VoteCounts, **options: Unpack[SolveOptions
     return Drift(tuple(sorted(changes, key=lambda change: not change.fault)), added, retired)
 
 
-def _beyond_noise(before: Floats, n_before: Floats, after: Floats, n_after: Floats) -> Floats:
+def _beyond_noise(before: Floats, n_before: Floats, after: Floats, n_after: Floats) -> NDArray[np.bool_]:
     """Whether two shares differ, on the arcsine scale, whose noise is the same for rare and common events."""
     gap = 2 * np.abs(np.arcsin(np.sqrt(np.clip(before, 0, 1))) - np.arcsin(np.sqrt(np.clip(after, 0, 1))))
     weight = np.sqrt(share(n_before * n_after, n_before + n_after))
@@ -133,7 +134,7 @@ def _agreement(before: Evidence, after: Evidence) -> Iterator[Change]:
         fault = "flipped" if kept[lf] < -_KEPT_AGREEMENT else "lost its agreement"
         yield Change(before.lfs[lf], "agreement", float(was[lf]), float(now[lf]), fault)
         weights[lf], weights[:, lf] = 0, 0
-    for lf in np.flatnonzero((np.abs(now - was) > _MARGIN) & _beyond_noise(was, 2 * rows, now, 2 * rows)):
+    for lf in np.flatnonzero((np.abs(now - was) > _MARGIN) & _beyond_noise(was, 2 * rows, now, 2 * rows)).tolist():
         yield Change(before.lfs[lf], "agreement", float(was[lf]), float(now[lf]))
 
 

@@ -22,7 +22,7 @@ def connected(address: str, advance: Callable[[int, int | None], None]) -> Itera
 
     def run(graph: Any, keys: Any, **options: Any) -> Any:
         futures = client.get(graph, keys, sync=False)
-        Watcher(futures)
+        Watcher(futures)  # type: ignore[no-untyped-call]
         return client.gather(futures)
 
     try:

@@ -2,35 +2,29 @@
 
 from __future__ import annotations
 
-import pickle
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyspark.sql import functions, types
+from pyspark.sql.pandas.functions import pandas_udf
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from fs_distributed.core.counting import count_stream
 from fs_distributed.core.counts import VoteCounts, merge
 from fs_distributed.core.dense import DenseVotes
-from fs_distributed.core.errors import FlyingSquidError, OptionError, VoteError
-from fs_distributed.core.frame import Fold, Frame, Merge, Result, Step, fold_parts
+from fs_distributed.core.errors import VoteError
+from fs_distributed.core.frame import Fold, Frame, Merge, Result, Step
 from fs_distributed.core.labeling import Output
 from fs_distributed.core.model import LabelModel
 from fs_distributed.core.tables import to_pandas, with_columns
 from fs_distributed.core.values import Abstain, as_vote
-from fs_distributed.spark.errors import typed_errors
+from fs_distributed.spark.batches import parts
+from fs_distributed.spark.folding import fold_batches, require_batch
 from fs_distributed.spark.packing import OddVotes, Packing, fits
-
-_FAN_IN = 64
-_PART_ROWS = 1 << 17
-_PART_BYTES = 1 << 25
-_CARRIED = (FlyingSquidError, OddVotes)
-"""Errors that travel to the driver as results, because one raised in a worker loses its type."""
 
 
 class SparkFrame(Frame):
@@ -50,7 +44,7 @@ class SparkFrame(Frame):
 
     def fold(self, columns: Sequence[Any], step: Fold[Result], merge: Merge[Result]) -> Result:
         plain, names = self._plain(columns)
-        return _fold(plain.selectExpr(*names), partial(_on_parts, columns, self._key, step), merge)
+        return fold_batches(plain.selectExpr(*names), partial(_on_parts, columns, self._key, step), merge)
 
     def extend(self, columns: Sequence[Any], step: Step, schema: pa.Schema) -> Frame:
         return self._map(self.columns, self.columns, partial(_extended, step), schema)
@@ -70,7 +64,7 @@ class SparkFrame(Frame):
         return SparkFrame(plain.mapInArrow(run, schema).toDF(*kept, *added.names))
 
     def regroup(self, key: Any) -> Frame:
-        _require_batch(self.native)
+        require_batch(self.native)
         plain, (name,) = self._plain([key])
         return SparkFrame(plain.repartition(name).sortWithinPartitions(name).toDF(*self.columns), key)
 
@@ -87,7 +81,7 @@ class SparkFrame(Frame):
         def counted(pack: bool) -> VoteCounts:
             plain, packing = self._packing(columns, lfs, abstain, pack)
             crossing = [f"{expression} AS v{index}" for index, expression in enumerate(packing.expressions())]
-            return _fold(plain.selectExpr(*crossing), partial(_count, packing), merge)
+            return fold_batches(plain.selectExpr(*crossing), partial(_count, packing), merge)
 
         with suppress(OddVotes), _compilable_methods(self.native.sparkSession):
             return counted(pack=True)
@@ -100,18 +94,10 @@ class SparkFrame(Frame):
         def label_batch(*crossed: pd.Series) -> pd.DataFrame:
             return to_pandas(_label(packing, model, output, [pa.array(series) for series in crossed]))
 
-        label_udf = functions.pandas_udf(label_batch, from_arrow_schema(output.schema))  # type: ignore[call-overload]
+        label_udf = pandas_udf(label_batch, from_arrow_schema(output.schema))
         labels = label_udf(*map(functions.expr, [*packing.expressions(), packing.first_odd_value()]))
         labeled = plain.select("*", labels.alias("labels")).select("*", "labels.*").drop("labels")
         return SparkFrame(labeled.toDF(*self.columns, *output.schema.names))
-
-
-def _require_batch(frame: Any) -> None:
-    if frame.isStreaming:
-        raise OptionError(
-            "A stream can only be labeled row by row, with model=. Fit on a batch, and use foreachBatch for "
-            "long tables and sequences."
-        )
 
 
 def _generated(n_columns: int) -> list[str]:
@@ -130,63 +116,8 @@ def _compilable_methods(session: Any) -> Iterator[None]:
         session.conf.set(setting, before)
 
 
-def _fold(frame: Any, step: Callable[[Iterable[pa.RecordBatch]], Result], merge: Merge[Result]) -> Result:
-    """A result per partition, merged in groups and then once more on executors. The driver gets one row."""
-    _require_batch(frame)
-
-    def stage(source: Any, work: Callable[[Iterable[pa.RecordBatch]], Result]) -> Any:
-        return source.mapInArrow(partial(_pickled, work), "result binary")
-
-    merging = partial(_merge_pickled, merge)
-    results = stage(frame, step).selectExpr("result", f"spark_partition_id() div {_FAN_IN} AS fold")
-    results = stage(stage(results.repartition("fold"), merging).repartition(1), merging)
-    with typed_errors():
-        return fold_parts(_unpickled, merge, [bytes(row.result) for row in results.collect()])
-
-
-def _pickled(
-    work: Callable[[Iterable[pa.RecordBatch]], Any], batches: Iterable[pa.RecordBatch]
-) -> Iterator[pa.RecordBatch]:
-    try:
-        result = work(batches)
-    except _CARRIED as error:
-        result = error
-        for _ in batches:  # Spark reuses a worker only if it read all of its input.
-            pass
-    yield pa.record_batch({"result": pa.array([pickle.dumps(result)], pa.binary())})
-
-
-def _unpickled(payload: bytes) -> Any:
-    result = pickle.loads(payload)
-    if isinstance(result, _CARRIED):
-        raise result
-    return result
-
-
-def _merge_pickled(merge: Merge[Result], batches: Iterable[pa.RecordBatch]) -> Result:
-    return fold_parts(_unpickled, merge, (cell.as_py() for batch in batches for cell in batch["result"]))
-
-
-def _parts(batches: Iterable[pa.RecordBatch], names: Sequence[str] | None, key: str | None) -> Iterator[pa.Table]:
-    """Spark's small batches joined into longer tables, never cut within a run of equal keys."""
-    held: list[pa.RecordBatch] = []
-    n_rows = n_bytes = 0
-    for batch in batches:
-        batch = batch.rename_columns(names) if names else batch
-        if len(batch) and (n_rows >= _PART_ROWS or n_bytes >= _PART_BYTES):
-            cut = 0 if key is None else pc.index(pc.not_equal(batch[key], held[-1][key][-1]), True).as_py()
-            if cut >= 0:
-                yield pa.Table.from_batches([*held, batch[:cut]])
-                held, batch, n_rows, n_bytes = [], batch[cut:], 0, 0
-        if len(batch):
-            held.append(batch)
-            n_rows, n_bytes = n_rows + len(batch), n_bytes + batch.nbytes
-    if held:
-        yield pa.Table.from_batches(held)
-
-
 def _on_parts(names: Sequence[str], key: str | None, step: Fold[Result], batches: Iterable[pa.RecordBatch]) -> Result:
-    return step(_parts(batches, names, key))
+    return step(parts(batches, names, key))
 
 
 def _map_parts(
@@ -196,7 +127,7 @@ def _map_parts(
     outputs: Sequence[str],
     batches: Iterable[pa.RecordBatch],
 ) -> Iterator[pa.RecordBatch]:
-    for part in _parts(batches, names, key):
+    for part in parts(batches, names, key):
         yield from step(part).rename_columns(outputs).combine_chunks().to_batches()
 
 
@@ -205,7 +136,7 @@ def _extended(step: Step, part: pa.Table) -> pa.Table:
 
 
 def _count(packing: Packing, batches: Iterable[pa.RecordBatch]) -> VoteCounts:
-    return count_stream((packing.votes(part.columns) for part in _parts(batches, None, None)), packing.abstain)
+    return count_stream((packing.votes(part.columns) for part in parts(batches, None, None)), packing.abstain)
 
 
 def _label(packing: Packing, model: LabelModel, output: Output, crossed: Sequence[pa.Array]) -> pa.Table:

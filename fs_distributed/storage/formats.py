@@ -18,8 +18,8 @@ _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 
 class FileKind(NamedTuple):
     format: str | None
-    compression: str | None
-    delimiter: str
+    compression: str | None = None
+    delimiter: str = ","
     """For writing. A reader goes by what is in the file."""
 
     @classmethod

@@ -103,7 +103,9 @@ class CsvPiece(Piece):
                     encoding=layout.encoding,
                     block_size=_TEXT_BYTES,
                 ),
-                pyarrow.csv.ParseOptions(layout.delimiter, newlines_in_values=True, invalid_row_handler=self._uneven),
+                pyarrow.csv.ParseOptions(
+                    delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=self._uneven
+                ),
                 pyarrow.csv.ConvertOptions(
                     column_types=dict.fromkeys(layout.names, pa.string()),
                     null_values=[""],

@@ -27,7 +27,8 @@ def write_part(tables: Iterable[pa.Table], schema: pa.Schema, target: Location, 
             import polars as pl
 
             for table in tables:
-                sink.write(pl.DataFrame(table).write_ndjson().encode())
+                # A decimal would be written as a string, and these hold the integers past 64 bits.
+                sink.write(pl.DataFrame(table).cast({pl.Decimal(38, 0): pl.Int128}).write_ndjson().encode())
             return
         if kind.format == "csv":
             options = pyarrow.csv.WriteOptions(include_header=header, delimiter=kind.delimiter)

@@ -75,10 +75,10 @@ class FlyingSquidLoss(nn.Module):
         targets, n_voted = np.zeros(logits.shape), 0
         if model is not None:
             model.vote_columns(range(cells.shape[1]))
-            labels = label_votes(model, DenseVotes(model.lfs, cells.T, cells))
+            labels = label_votes(model, DenseVotes(model.lfs, list(cells.T), cells))
             targets, n_voted = (
                 (labels.probabilities * (labels.n_votes > 0)).T,
-                np.count_nonzero(labels.n_votes),
+                int(np.count_nonzero(labels.n_votes)),
             )
         soft = torch.as_tensor(targets, dtype=torch.promote_types(logits.dtype, torch.float32)).to(logits.device)
         losses = nn.functional.cross_entropy(logits.to(soft.dtype), soft, reduction="none")

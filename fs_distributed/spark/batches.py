@@ -1,0 +1,27 @@
+"""Joins Spark's small Arrow batches into parts."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_PART_ROWS = 1 << 17
+_PART_BYTES = 1 << 25
+
+
+def parts(batches: Iterable[pa.RecordBatch], names: Sequence[str] | None, key: str | None) -> Iterator[pa.Table]:
+    """Tables under the column names `names`, never cut within a run of equal keys."""
+    held: list[pa.RecordBatch] = []
+    n_rows = n_bytes = 0
+    for batch in batches:
+        batch = batch.rename_columns(names) if names else batch
+        if len(batch) and (n_rows >= _PART_ROWS or n_bytes >= _PART_BYTES):
+            cut = 0 if key is None else pc.index(pc.not_equal(batch[key], held[-1][key][-1]), True).as_py()
+            if cut >= 0:
+                yield pa.Table.from_batches([*held, batch[:cut]])
+                held, batch, n_rows, n_bytes = [], batch[cut:], 0, 0
+        if len(batch):
+            held.append(batch)
+            n_rows, n_bytes = n_rows + len(batch), n_bytes + batch.nbytes
+    if held:
+        yield pa.Table.from_batches(held)
