@@ -50,10 +50,11 @@ def improve_balance(
 
     fitted = factors[:, :, None] * factors[:, None, :] * class_correlations(balances)
     pairs = (fitted - share(sums[0], sums[1])) * np.sqrt(sums[1] / 2)
-    sided, weights = votes.sidedness[votes.lf], discount[votes.lf]
+    # A rule with a few stray votes for another class is still a rule, and those votes are not a second one.
+    sided, weights = votes.sidedness[votes.lf] ** 4, discount[votes.lf]
     residuals = [
         pairs.reshape(len(moves), -1),
-        np.log(balances / anchor) * (1 / 3 + ANCHOR * (np.average(sided, weights=votes.rate * weights + TINY)) ** 2),
+        np.log(balances / anchor) * (0.5 + ANCHOR * (np.average(sided, weights=votes.rate * weights + TINY)) ** 2),
         np.minimum(wrong / odds + errors, 0) / errors,
         np.minimum((1 - right) * odds + errors, 0) / errors,
     ]
@@ -61,8 +62,10 @@ def improve_balance(
         residuals.append(_uneven_errors(votes, wrong, errors * odds[0], sided * weights))
     if sided.min() < 1:
         typical = np.maximum(right + wrong, votes.rate / 2) + TINY
-        for trait in ((right - wrong) / typical, np.log(typical)):
-            residuals.append(_class_differences(votes, trait, (1 - sided) * weights))
+        for trait, usual in (((right - wrong) / typical, 0.17), (np.log(typical), 0.4)):
+            residuals.append(
+                _class_differences(votes, trait, (1 - sided) * weights * votes.mix[votes.lf, named] ** 2, usual)
+            )
 
     stacked = np.hstack(residuals)
     slopes = (stacked[1:] - stacked[0]) / NUDGE
@@ -91,10 +94,13 @@ def _uneven_errors(votes: Votes, wrong: Floats, errors: Floats, weights: Floats)
     return np.asarray(gaps / np.sqrt(variance))
 
 
-def _class_differences(votes: Votes, trait: Floats, weights: Floats) -> Floats:
-    """How far each class's mean of a trait is from the overall mean, in standard errors."""
+def _class_differences(votes: Votes, trait: Floats, weights: Floats, usual: float) -> Floats:
+    """How far each class's mean of a trait is from the overall mean, in standard errors.
+
+    A few LFs can be alike by luck, so the `usual` spread of the trait counts as four more.
+    """
     sizes = weights @ votes.one_hot
     means = (trait * weights) @ votes.one_hot / (sizes + TINY)
     within = weights @ (trait[0] - means[0, votes.named]) ** 2
-    variance = (within + 0.01) / (max(sizes.sum() - np.minimum(sizes, 1).sum(), 0) + 0.1)
-    return np.asarray((means - (means @ sizes / sizes.sum())[:, None]) * np.sqrt(sizes / variance))
+    variance = (within + 4 * usual**2) / (sizes.sum() - np.minimum(sizes, 1).sum() + 4)
+    return np.asarray((means - (means @ sizes / (sizes.sum() + TINY))[:, None]) * np.sqrt(sizes / variance))

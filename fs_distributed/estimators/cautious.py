@@ -61,12 +61,14 @@ def fit_cautiously(votes: Votes, knowledge: Knowledge, known: NDArray[np.bool_])
     evidence, lf = votes.evidence, votes.lf
     prior, prior_votes = _priors(votes, knowledge)
     fixed = prior_votes == FIXED
-    dependence = Dependence(known * 0.0, known * 1.0, np.ones(votes.n_lfs))
+    dependence = Dependence(np.zeros(len(known)), known.astype(np.float64), np.ones(votes.n_lfs))
     # Copies sway the start by their numbers, so it is made again once they are known.
     for _ in range(3):
         expected, balance, sided, even_errors = _start(votes, knowledge, prior, prior_votes, dependence)
         start = table = _table(votes, expected, balance, sided)
-        dependence = measure(votes, start, known)
+        # A rule's precision is only assumed, so it gets the benefit of the doubt: precise rules overlap more.
+        hopeful = expected + (1 - sided[lf, None]) * (votes.one_hot - expected) / 2
+        dependence = measure(votes, _table(votes, hopeful, balance, sided), known)
         if not dependence.belief.any():
             break
 
