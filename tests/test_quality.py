@@ -14,6 +14,7 @@ from scipy import sparse
 import fs_distributed as fsd
 from fs_distributed.core.evidence import Evidence, Knowledge
 from fs_distributed.estimators import METHODS, estimate
+from fs_distributed.synthetic import make_votes
 
 pytestmark = pytest.mark.filterwarnings("ignore::fs_distributed.FlyingSquidWarning")
 BALANCES = [(0.5, 0.5), (0.8, 0.2), (0.95, 0.05), (0.2,) * 5, (0.5, 0.2, 0.15, 0.1, 0.05), (0.95, *[0.0125] * 4)]
@@ -80,26 +81,25 @@ def test_independent_votes_lose_nothing(kind, balance):
     k = len(balance)
     n_lfs, one_sided = {"two-sided": (8, 0), "mixed": (20, 15), "one-sided": (20, 20)}[kind]
     world = World(rates(n_lfs, k, one_sided), balance)
-    # No estimator can find the balance from the pairs of binary one-sided LFs: see the test below.
-    known = {"class_balance": balance} if kind == "one-sided" and k == 2 else {}
     # A rule for a class of 1.25% has too few true rows here for its precision to be known to 0.02.
     margin = 0.04 if one_sided and min(balance) < 0.02 else 0.02
-    world.assert_recovered(fit(world.votes, **known), margin)
+    world.assert_recovered(fit(world.votes), margin)
 
 
-@pytest.mark.parametrize("balance", BALANCES[:3], ids=str)
-def test_binary_rules_give_the_balance_if_the_classes_have_like_rules(balance):
-    halves = rates(6, 2).repeat(2, axis=0) * np.eye(2)[np.arange(12) % 2, None]
-    world = World(halves, balance)
+@pytest.mark.parametrize("balance", [(0.5, 0.5), (0.6, 0.4)], ids=str)
+def test_triples_tell_apart_two_worlds_with_the_same_pairs(balance):
+    even = rates(10, 2, one_sided=10).sum(axis=2)
+    mean, gap = even.mean(axis=1), even[:, 1] - even[:, 0]
+    table = mean[:, None] + np.outer(gap * np.sqrt(0.25 / np.prod(balance)), [-balance[1], balance[0]])
+    np.testing.assert_allclose(even * 0.5 @ even.T, table * balance @ table.T)
+    world = World(table[:, :, None] * np.eye(2)[np.arange(10) % 2, None], balance)
     world.assert_recovered(fit(world.votes))
 
 
-def test_pairs_of_binary_votes_do_not_identify_the_balance():
-    table = rates(10, 2, one_sided=10).sum(axis=2)
-    mean, gap = table.mean(axis=1), table[:, 1] - table[:, 0]
-    other = mean[:, None] + np.outer(gap * np.sqrt(0.25 / 0.24), [-0.4, 0.6])
-    assert ((other > 0) & (other < 1)).all()
-    np.testing.assert_allclose(table * 0.5 @ table.T, other * [0.6, 0.4] @ other.T)
+@pytest.mark.parametrize("n_rows", [1_500, 20_000])
+def test_a_contrary_and_a_constant_lf_do_no_harm(n_rows):
+    votes = make_votes(n_rows, [0.9, 0.85, 0.8, 0.8, 0.5, 0.2]).assign(lf_constant=1)
+    assert (fit(votes).predict(votes) == votes.truth).mean() > 0.9
 
 
 @pytest.mark.parametrize("balance", [(0.7, 0.3), (0.4, 0.2, 0.2, 0.1, 0.1)], ids=str)

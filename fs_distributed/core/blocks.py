@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from fs_distributed.core.count_kernels import count_listed, count_planes, count_rows, list_votes
+from fs_distributed.core.count_kernels import count_listed, count_planes, count_rows, list_votes, tally_rows
 from fs_distributed.core.encode_kernels import Array
 from fs_distributed.core.label_kernels import add_log_odds, add_scores
-from fs_distributed.core.values import Abstain, Key, raise_rejected
+from fs_distributed.core.triples import MOST_VALUES, Triples, count_triples
+from fs_distributed.core.values import Abstain, Key, raise_rejected, value_order
 
 BLOCK_SCORES = 1 << 19
 _PLANE_PAIR_COST = 1 / 1200
@@ -32,6 +33,17 @@ class Block(ABC):
 
     def check(self) -> None:
         raise_rejected(self.rejected)
+
+    def triples(self) -> Triples:
+        values = sorted({value for _, value in self.keys}, key=value_order)
+        if len(values) > MOST_VALUES:
+            return {}
+        slot_of = {value: slot for slot, value in enumerate(values)}
+        return count_triples(values, self._tallies(np.array([slot_of[value] for _, value in self.keys], np.int64)))
+
+    @abstractmethod
+    def _tallies(self, key_slot: Array) -> Array:
+        """(3, rows): how many of a row's keys have each slot."""
 
     @abstractmethod
     def add_pairs(self, slots: Array, pairs: Array) -> None:
@@ -97,6 +109,11 @@ class CodeBlock(Block):
         else:
             add_scores(self.codes, self._by_code(np.arange(len(table))), table, bias, scores, n_votes)
 
+    def _tallies(self, key_slot: Array) -> Array:
+        tallies = np.zeros((MOST_VALUES, self.n_rows), np.uint16)
+        tally_rows(self.codes, self.key_line, self.key_code, key_slot, tallies)
+        return tallies
+
     def _by_code(self, slots: Array) -> Array:
         table = np.zeros((len(self.codes), self.key_code.max(initial=0) + 1), np.uint32)
         table[self.key_line, self.key_code] = slots
@@ -109,6 +126,9 @@ class ListBlock(Block):
 
     offsets: Array
     row_keys: Array
+
+    def _tallies(self, key_slot: Array) -> Array:
+        return np.ascontiguousarray((self.one_hot() @ np.eye(MOST_VALUES, dtype=int)[key_slot]).T, np.uint16)
 
     def add_pairs(self, slots: Array, pairs: Array) -> None:
         count_listed(self.offsets, slots.astype(np.int32)[self.row_keys], pairs)

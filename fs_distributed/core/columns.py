@@ -14,7 +14,7 @@ _VOTING = re.compile(r"lf[_0-9]")
 
 def folded(name: Any) -> str:
     """A name without the differences that retyping a header brings."""
-    return str(name).strip().casefold()
+    return str(name).strip().casefold().replace(" ", "_")
 
 
 def lf_name(column: Any) -> str:

@@ -119,3 +119,14 @@ def compress(pairs: Array, singles: Array) -> tuple[Array, Array, Array]:
             counts[at], others[at] = line[other], other
             at += np.uint64(line[other] != 0)
     return counts[:-1], others[:-1], offsets
+
+
+@kernel
+def tally_rows(codes: Array, key_line: Array, key_code: Array, key_slot: Array, tallies: Array) -> None:
+    """Adds 1 to tallies[slot, row] for each key on the row."""
+    for start in range(0, tallies.shape[1], 4096):
+        for key in range(len(key_line)):
+            line, code = codes[key_line[key]][start : start + 4096], codes.dtype.type(key_code[key])
+            tally = tallies[key_slot[key]][start : start + 4096]
+            for row in range(len(tally)):
+                tally[row] += np.uint16(line[row] == code)

@@ -12,6 +12,7 @@ from fs_distributed.core.blocks import Block, Votes
 from fs_distributed.core.count_kernels import compress
 from fs_distributed.core.counts import Segment, VoteCounts, check_size, merge
 from fs_distributed.core.threads import over_rows
+from fs_distributed.core.triples import Triples, add_triples
 from fs_distributed.core.values import Abstain, Key, key_order
 
 _DENSE_KEYS = 8192
@@ -49,6 +50,7 @@ class Counter:
         self._slots = {key: slot for slot, key in enumerate(keys)}
         self._pairs = np.zeros((len(keys), len(keys)), np.int32)
         self._singles = np.zeros(len(keys), np.int64)
+        self._triples: Triples = {}
         self._n_rows = 0
 
     def add(self, votes: Votes, start: int = 0, stop: int | None = None) -> None:
@@ -64,7 +66,7 @@ class Counter:
             one_hot = block.one_hot()
             per_row = np.diff(one_hot.indptr).astype(np.float64)
             check_size(len(block.keys), min(per_row @ per_row, len(block.keys) ** 2) / 2)
-            self._keep(block.keys, sparse.triu(one_hot.T @ one_hot, format="csr"), block.n_rows)
+            self._keep(block.keys, sparse.triu(one_hot.T @ one_hot, format="csr"), block.n_rows, block.triples())
             return
         if self._n_rows > _TABLE_ROWS or not all(key in self._slots for key in block.keys):
             self._flush()
@@ -74,16 +76,17 @@ class Counter:
         if block.keys:
             block.add_pairs(slots, self._pairs)
         self._singles[slots] += block.key_counts
+        self._triples = add_triples(self._triples, block.triples())
         self._n_rows += block.n_rows
 
     def _flush(self) -> None:
         if self._n_rows:
             pairs = sparse.csr_array(compress(self._pairs, self._singles), self._pairs.shape)
-            self._keep(list(self._slots), pairs, self._n_rows)
+            self._keep(list(self._slots), pairs, self._n_rows, self._triples)
             self._n_rows = 0
 
-    def _keep(self, keys: list[Key], pairs: sparse.csr_array, n_rows: int) -> None:
-        segment = Segment(self._header.lfs, n_rows, pairs.diagonal())
+    def _keep(self, keys: list[Key], pairs: sparse.csr_array, n_rows: int, triples: Triples) -> None:
+        segment = Segment(self._header.lfs, n_rows, pairs.diagonal(), triples)
         self._done += replace(self._header, keys=tuple(keys), pairs=pairs, segments=(segment,))
 
     def result(self) -> VoteCounts:

@@ -14,6 +14,7 @@ from fs_distributed.core.encode_kernels import Array
 from fs_distributed.core.errors import LimitError, OptionError
 from fs_distributed.core.files import PathLike, locate
 from fs_distributed.core.options import UNSET
+from fs_distributed.core.triples import Triples, add_triples, complete
 from fs_distributed.core.values import (
     MAX_VALUES,
     Abstain,
@@ -41,6 +42,23 @@ class Segment(NamedTuple):
     lfs: tuple[str, ...]
     n_rows: float
     key_counts: Array
+    triples: Triples
+
+    def scaled(self, weight: float) -> Segment:
+        triples = {values: total * weight for values, total in self.triples.items()}
+        return Segment(self.lfs, self.n_rows * weight, self.key_counts * weight, triples)
+
+    def plus(self, other: Segment) -> Segment:
+        triples = add_triples(self.triples, other.triples)
+        return Segment(self.lfs, self.n_rows + other.n_rows, self.key_counts + other.key_counts, triples)
+
+    def select(self, kept: set[str]) -> Segment:
+        """Triples are totals over all LFs, so one cannot be taken out of them."""
+        lfs = tuple(lf for lf in self.lfs if lf in kept)
+        return self if lfs == self.lfs else self._replace(lfs=lfs, triples={})
+
+    def without(self, value: object) -> Segment:
+        return self._replace(triples={values: total for values, total in self.triples.items() if value not in values})
 
 
 class Steps(NamedTuple):
@@ -98,6 +116,11 @@ class VoteCounts:
 
         return settle(self, classes).evidence(self)
 
+    def triples(self) -> list[Triples]:
+        """Those of each segment, or none where they are not complete."""
+        n_values = len({value for _, value in self.keys})
+        return [complete(segment.triples, segment.n_rows, n_values) for segment in self.segments]
+
     def __add__(self, other: VoteCounts) -> VoteCounts:
         return merge([self, other]) if isinstance(other, VoteCounts) else NotImplemented
 
@@ -110,7 +133,7 @@ class VoteCounts:
 
         def outline(counts: VoteCounts) -> tuple[Any, ...]:
             segments = [(s.lfs, s.n_rows, s.key_counts.tolist()) for s in counts.segments]
-            return counts.lfs, counts.keys, counts.abstain, counts.boolean, counts.steps, segments
+            return counts.lfs, counts.keys, counts.abstain, counts.boolean, counts.steps, segments, counts.triples()
 
         return outline(self) == outline(other) and not (self.pairs != other.pairs).nnz
 
@@ -119,7 +142,7 @@ class VoteCounts:
 
     def scaled(self, weight: float) -> VoteCounts:
         """As if each row had been seen `weight` times. Adding `scaled(-1)` takes these rows out again."""
-        segments = tuple(Segment(s.lfs, s.n_rows * weight, s.key_counts * weight) for s in self.segments)
+        segments = tuple(segment.scaled(weight) for segment in self.segments)
         steps = self.steps and self.steps._replace(counts=self.steps.counts.scaled(weight))
         return replace(self, pairs=self.pairs * weight, segments=segments, steps=steps)
 
@@ -130,7 +153,7 @@ class VoteCounts:
             return self
         both_rows = [prefix + lf for lf in kept for prefix in (BEFORE, AFTER)]
         counts = self._with_keys([lf in kept for lf, _ in self.keys])
-        segments = [s._replace(lfs=tuple(lf for lf in s.lfs if lf in kept)) for s in counts.segments]
+        segments = [segment.select(kept) for segment in counts.segments]
         return replace(
             counts,
             lfs=tuple(lf for lf in self.lfs if lf in kept),
@@ -149,7 +172,9 @@ class VoteCounts:
                 "Count them again with one setting."
             )
         steps = self.steps and self.steps._replace(counts=self.steps.counts.abstaining(abstain))
-        return replace(self._with_keys([value != abstain for _, value in self.keys]), abstain=abstain, steps=steps)
+        counts = self._with_keys([value != abstain for _, value in self.keys])
+        segments = tuple(segment.without(abstain) for segment in counts.segments)
+        return replace(counts, segments=segments, abstain=abstain, steps=steps)
 
     def _with_keys(self, keep: Sequence[bool] | Array) -> VoteCounts:
         (kept,) = np.nonzero(np.asarray(keep))
@@ -262,7 +287,7 @@ def _merge_segments(segments: Iterable[Segment]) -> tuple[Segment, ...]:
     merged: dict[tuple[str, ...], Segment] = {}
     for segment in segments:
         if same := merged.get(segment.lfs):
-            segment = Segment(same.lfs, same.n_rows + segment.n_rows, same.key_counts + segment.key_counts)
+            segment = same.plus(segment)
         merged[segment.lfs] = segment
     return tuple(merged[lfs] for lfs in sorted(merged) if merged[lfs].n_rows)
 

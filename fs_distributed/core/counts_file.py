@@ -75,7 +75,10 @@ def _describe(counts: VoteCounts, arrays: dict[str, Any], prefix: str) -> dict[s
     return {
         **{name: getattr(counts, name) for name in ("lfs", "keys", "boolean", "long", "columns")},
         **({} if counts.abstain is UNSET else {"abstain": counts.abstain}),
-        "segments": [{"lfs": segment.lfs, "n_rows": segment.n_rows} for segment in counts.segments],
+        "segments": [
+            {"lfs": segment.lfs, "n_rows": segment.n_rows, "triples": sorted(triples.items(), key=repr)}
+            for segment, triples in zip(counts.segments, counts.triples(), strict=True)
+        ],
         "steps": steps,
     }
 
@@ -90,7 +93,12 @@ def _rebuild(header: dict[str, Any], arrays: Any, prefix: str) -> VoteCounts:
         keys=keys,
         pairs=pairs,
         segments=tuple(
-            Segment(tuple(segment["lfs"]), segment["n_rows"], key_counts.reshape(len(keys)))
+            Segment(
+                tuple(segment["lfs"]),
+                segment["n_rows"],
+                key_counts.reshape(len(keys)),
+                {tuple(values): total for values, total in segment["triples"]},
+            )
             for segment, key_counts in zip(header["segments"], arrays[prefix + "segments"], strict=True)
         ),
         abstain=header.get("abstain", UNSET),

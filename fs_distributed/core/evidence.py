@@ -35,6 +35,8 @@ class Evidence:
     """(segments, LFs): whether the LF existed."""
     segment_keys: Floats
     """(segments, keys): rows on which the key appears."""
+    segment_triples: Floats | None = None
+    """With two classes, voted as -1 and 1: the products of three different LFs' votes, summed; NaN if unknown."""
 
     @property
     def n_rows(self) -> float:

@@ -16,9 +16,11 @@ from fs_distributed.core.counts import VoteCounts
 from fs_distributed.core.errors import AmbiguousVotesError, NotEnoughDataError, OptionError, VoteError, listed
 from fs_distributed.core.evidence import Evidence
 from fs_distributed.core.options import UNSET
+from fs_distributed.core.triples import signed_total
 from fs_distributed.core.values import Value, as_vote, option_value, value_order
 
 SILENT = -1
+_ENOUGH_TO_REPEAT = 30
 _MISSING = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "nil", "\\n", "-", "abstain"})
 """How spreadsheets, databases and people write "no value"."""
 
@@ -55,6 +57,9 @@ class Reading:
             raise OptionError(f"{option}= names {name!r}, but the classes are {listed(self.classes)}.")
         return index
 
+    def _sign(self, value: Value) -> int:
+        return {0: -1, 1: 1, None: 0}.get(self.class_of(value), 0)
+
     def evidence(self, counts: VoteCounts) -> Evidence:
         lf_index, n_classes = {lf: index for index, lf in enumerate(counts.lfs)}, len(self.classes)
         class_of = {value: self.class_of(value) for value in {value for _, value in counts.keys}}
@@ -86,6 +91,9 @@ class Reading:
             segment_rows=np.array([segment.n_rows for segment in counts.segments], np.float64),
             segment_lfs=np.array([[lf in lfs for lf in counts.lfs] for lfs in present], bool),
             segment_keys=np.ascontiguousarray(segment_keys),
+            segment_triples=np.array([signed_total(t, self._sign) if t else np.nan for t in counts.triples()])
+            if n_classes == 2
+            else None,
         )
 
 
@@ -108,6 +116,7 @@ def settle(counts: VoteCounts, classes: Sequence[Any] | None = None) -> Reading:
     abstain, reason = _infer_abstain(counts, values) if counts.abstain is UNSET else (counts.abstain, "given")
     values = {value for value in values if _fold(value) != _fold(abstain)}
     _check_one_kind(counts, values)
+    _check_strays(counts, values)
     if len(values) == 1:
         values = _both_classes(values.pop(), abstain)
     if not values:
@@ -156,6 +165,20 @@ def _check_one_kind(counts: VoteCounts, values: set[Value]) -> None:
         raise AmbiguousVotesError(
             f"{_holder(counts, words[0])!r} holds the text {words[0]!r} among votes that are numbers. Correct it, "
             f"pass abstain={words[0]!r} if it means no vote, or list all the classes with classes=."
+        )
+
+
+def _check_strays(counts: VoteCounts, values: set[Value]) -> None:
+    """A row of totals or a typo must not add a class: a number far from the others that no LF casts twice."""
+    repeated = {value for (_, value), n in zip(counts.keys, counts.pairs.diagonal(), strict=True) if n != 1} & values
+    if counts.n_rows < _ENOUGH_TO_REPEAT or len(repeated) < 2 or not all(isinstance(v, int) for v in values):
+        return
+    low, high = int(min(repeated)), int(max(repeated))
+    reach = high - low + 2
+    if strays := sorted(value for value in values if not low - reach <= int(value) <= high + reach):
+        raise AmbiguousVotesError(
+            f"{_holder(counts, strays[0])!r} holds {strays[0]} once, far from the classes {listed(sorted(repeated))}. "
+            "Remove it if it is a total or a typo, or list it in classes=."
         )
 
 

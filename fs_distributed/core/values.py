@@ -37,9 +37,9 @@ def as_vote(cell: Any) -> Value | None:
     """The vote in a cell; None abstains. 1, 1.0 and " 1" are one vote, because files and Dask blur them."""
     if isinstance(cell, str):
         text = str.strip(cell)
-        if not _NUMBER.fullmatch(text):
+        if not _NUMBER.fullmatch(number := text.replace("\N{MINUS SIGN}", "-")):
             return _BOOLEANS.get(text.lower(), text or None)
-        cell = Decimal(text)
+        cell = Decimal(number)
     if isinstance(cell, bool | np.bool_):
         return bool(cell)
     if cell is None:

@@ -1,7 +1,7 @@
 """The class balance of the exact fit.
 
 With two classes, pairs of votes cannot tell one balance from another, and with one dominant class they
-barely can. So the pairs are weighed against three further beliefs, each as firm as the LFs bear out:
+barely can. So they are weighed against the triples, and three beliefs, each as firm as the LFs bear out:
 rates are probabilities; a two-sided LF names each wrong class about as often; and the one-sided LFs of
 one class are about as sharp, and fire about as often, as those of another.
 """
@@ -9,6 +9,7 @@ one class are about as sharp, and fire about as often, as those of another.
 import numpy as np
 
 from fs_distributed.core.evidence import Floats, share
+from fs_distributed.estimators.skew import Skew
 from fs_distributed.estimators.votes import TINY, Votes, normalised, ramp
 
 NUDGE = 1e-6
@@ -35,6 +36,7 @@ def improve_balance(
     errors: Floats,
     sums: Floats,
     discount: Floats,
+    skew: Skew | None,
 ) -> tuple[Floats, Floats]:
     """One Gauss-Newton step on the log balance and on a factor for each class's loadings.
 
@@ -58,6 +60,8 @@ def improve_balance(
         np.minimum(wrong / odds + errors, 0) / errors,
         np.minimum((1 - right) * odds + errors, 0) / errors,
     ]
+    if skew is not None:
+        residuals.append(skew.misfit(votes, balances, wrong, right)[:, None])
     if sided.any():
         residuals.append(_uneven_errors(votes, wrong, errors * odds[0], sided * weights))
     if sided.min() < 1:

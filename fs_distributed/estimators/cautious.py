@@ -87,6 +87,7 @@ def fit_cautiously(votes: Votes, knowledge: Knowledge, known: NDArray[np.bool_])
     scores = np.minimum(scores - (scores * votes.one_hot).sum(axis=1, keepdims=True), 0)
     free = ~fixed[lf, None]
     scores += (PULL * (1 - sided[lf, None]) + 0.01) * free * votes.one_hot
+    scores *= np.where(free, _telling(votes)[:, None], 1)
     crowding = 1 + np.average(meetings, weights=evidence.key_counts * partner_weight)
     scores *= crowding ** (-TEMPERING * sided[lf, None] * free)
     # Reported without the cap on credit: it guards the labels, but would hide a bad rule from its author.
@@ -94,6 +95,11 @@ def fit_cautiously(votes: Votes, knowledge: Knowledge, known: NDArray[np.bool_])
     accuracies = votes.accuracies(Table(balance, precision * votes.rate[:, None] / balance))
     checked_votes = float(checked @ partner_weight)
     return CautiousFit(start, table, scores, accuracies, dependence, even_errors, checked_votes)
+
+
+def _telling(votes: Votes) -> Floats:
+    """By key: 1, falling to nearly 0 for a vote that is cast on every row, and so says nothing of any."""
+    return np.asarray(np.clip((1 - votes.rate) / 0.02, 0.01, 1))
 
 
 def _priors(votes: Votes, knowledge: Knowledge) -> tuple[Floats, Floats]:
@@ -117,7 +123,7 @@ def _start(
 
     # Two-sided LFs imply a balance. Rules offer only their volume, of which a broad rule's counts for less.
     implied, even_errors = implied_balance(votes, skills, sided * dependence.discount)
-    volume = evidence.key_counts * ((1 - sided) * dependence.discount)[lf] * (1 - votes.rate / 2)
+    volume = evidence.key_counts * ((1 - sided) * dependence.discount)[lf] * (1 - votes.rate / 2) * _telling(votes)
     mass = volume @ (votes.one_hot + BLIND / k) + implied * (sided * dependence.discount @ evidence.lf_votes)
     guessed = normalised(mass + 1)
     balance = guessed if knowledge.class_balance is None else knowledge.class_balance

@@ -14,6 +14,7 @@ from fs_distributed.estimators.balance import class_correlations, improve_balanc
 from fs_distributed.estimators.cautious import CautiousFit
 from fs_distributed.estimators.correlations import Correlations, believability, correlations
 from fs_distributed.estimators.dependence import Dependence, measure
+from fs_distributed.estimators.skew import measure_skew
 from fs_distributed.estimators.votes import TINY, Table, Votes, ramp
 
 MOST_KEYS, MOST_CLASSES = 5_000, 128
@@ -110,11 +111,14 @@ def _fit_even_errors(
         if weights is None:
             # Suspects keep a little weight, so that LFs that are merely accurate can clear themselves.
             weights = _weights(votes, seen, dependence, floor=0.01 * (turn < MOST_ROUNDS // 2))
+            skew = measure_skew(votes, seen, dependence)
         between = class_correlations(balance)
         sums, precision = _sweep(seen.values, weights, votes.lf, named, between, prior, firmness, strength)
         if knowledge.class_balance is None:
             signal, errors = strength * seen.spread, seen.spread / np.sqrt(precision)
-            balance, factors = improve_balance(votes, balance, start.balance, signal, errors, sums, dependence.discount)
+            balance, factors = improve_balance(
+                votes, balance, start.balance, signal, errors, sums, dependence.discount, skew
+            )
             strength = np.clip(strength * factors[named], -1, 1)
         loadings = (votes.one_hot - balance[named, None]) * np.sqrt(balance)
         loadings *= (strength / np.sqrt(balance * (1 - balance) + TINY)[named])[:, None]

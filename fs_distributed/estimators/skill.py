@@ -55,7 +55,15 @@ def _least_squares(
     prior_votes: Floats,
 ) -> Floats:
     (first, second), (both, agree, dependent) = lfs, counts
-    skills = prior.copy()
+    # An LF that mostly disagrees starts at 0. Otherwise it drags the others down, and can end as the best.
+    leaning, met = prior * prior_votes, prior_votes.copy()
+    for pair in range(len(both)):
+        for this, other in ((first[pair], second[pair]), (second[pair], first[pair])):
+            weight = sidedness[this] * sidedness[other] * (1 - dependent[pair]) * discount[other]
+            leaning[this] += weight * (agree[pair] - chance * both[pair]) / (1 - chance)
+            met[this] += weight * both[pair]
+    usual = np.sum(np.abs(leaning)) / met.sum() + TINY
+    skills = prior * np.clip(1 + 2 * leaning / met / usual, 0.0, 1.0)
     for _ in range(ROUNDS):
         top, bottom = prior * prior_votes, prior_votes.copy()
         for pair in range(len(both)):

@@ -94,7 +94,7 @@ class SparkFrame(Frame):
         def label_batch(*crossed: pd.Series) -> pd.DataFrame:
             return to_pandas(_label(packing, model, output, [pa.array(series) for series in crossed]))
 
-        label_udf = pandas_udf(label_batch, from_arrow_schema(output.schema))
+        label_udf = pandas_udf(label_batch, from_arrow_schema(output.schema))  # type: ignore[call-overload]
         labels = label_udf(*map(functions.expr, [*packing.expressions(), packing.first_odd_value()]))
         labeled = plain.select("*", labels.alias("labels")).select("*", "labels.*").drop("labels")
         return SparkFrame(labeled.toDF(*self.columns, *output.schema.names))

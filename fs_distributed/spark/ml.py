@@ -24,12 +24,8 @@ from fs_distributed.core.options import (
 )
 
 
-class _Stage(DefaultParamsReadable[Any], DefaultParamsWritable, Params):
+class _Stage(Params):
     """Has a Param for each option of `fsd.label`, under the same name."""
-
-    def __init__(self, **options: Unpack[LabelOptions]) -> None:
-        super().__init__()
-        self.setParams(**options)
 
     def setParams(self, **options: Unpack[LabelOptions]) -> Any:
         check_options(options, LabelOptions)
@@ -47,13 +43,14 @@ for _name, _help in helps(LabelOptions).items():
     setattr(_Stage, _name, Param(Params._dummy(), _name, _help.text))
 
 
-class FlyingSquidModel(_Stage, Model):
+class FlyingSquidModel(Model, _Stage, DefaultParamsReadable["FlyingSquidModel"], DefaultParamsWritable):
     """Adds the label columns to batch and streaming frames. Saved with its Pipeline."""
 
     modelJson = Param(Params._dummy(), "modelJson", "The text of the label model's file.")  # type: ignore[var-annotated]
 
     def __init__(self, model: LabelModel | None = None, **options: Unpack[LabelOptions]) -> None:
-        super().__init__(**options)
+        super().__init__()
+        self.setParams(**options)
         if model is not None:
             self._set(modelJson=dump_model(model).decode())
 
@@ -65,8 +62,12 @@ class FlyingSquidModel(_Stage, Model):
         return api.label(dataset, model=self.model, **self._options(CountOptions, OutputOptions))
 
 
-class FlyingSquid(_Stage, Estimator[FlyingSquidModel]):
+class FlyingSquid(Estimator[FlyingSquidModel], _Stage, DefaultParamsReadable["FlyingSquid"], DefaultParamsWritable):
     """Fits a label model on every row. Takes the options of `fsd.label`."""
+
+    def __init__(self, **options: Unpack[LabelOptions]) -> None:
+        super().__init__()
+        self.setParams(**options)
 
     def _fit(self, dataset: Any) -> FlyingSquidModel:
         model = api.fit(dataset, **self._options(FitOptions))

@@ -40,7 +40,7 @@ def _start() -> SparkSession:
     builder = SparkSession.builder
     if {"PYSPARK_GATEWAY_PORT", "SPARK_REMOTE"} & os.environ.keys():
         return builder.getOrCreate()
-    if not shutil.which("java", path=os.environ.get("JAVA_HOME", "") + "/bin") and not shutil.which("java"):
+    if not shutil.which(f"{home}/bin/java" if (home := os.environ.get("JAVA_HOME")) else "java"):
         raise EngineError(
             "Spark needs Java 17 or later. Install a JDK, such as openjdk-17-jre-headless, or set JAVA_HOME."
         )
@@ -105,9 +105,9 @@ class SparkTables(Session):
         with scratch_folder(self.locate(self.spark.conf.get("spark.sql.warehouse.dir")) / "fs") as target.scratch:
             yield target
 
-    def _identity(self, name: str) -> tuple[Any, ...]:
+    def _identity(self, name: str) -> str:
         table = self.spark.catalog.getTable(name)
-        return table.catalog, table.namespace, table.name
+        return str((table.catalog, table.namespace, table.name)).casefold()
 
 
 def _observed(frame: Frame, label: str | None) -> tuple[Any, Callable[[], Written]]:

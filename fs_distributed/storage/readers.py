@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
 from io import BufferedReader
@@ -137,6 +139,17 @@ class JsonPiece(Piece):
                     frame = pl.read_ndjson(lines, infer_schema_length=None)
                 except pl.exceptions.PolarsError as error:
                     raise StorageError(
-                        f"Cannot read {self.file.location} as JSON Lines, one UTF-8 object a line: {str(error)[:300]}"
+                        f"Cannot read {self.file.location} as JSON Lines, which is one UTF-8 object a line, "
+                        f"with null for NaN. At fault: {_first_bad_line(lines) or str(error)[:200]}"
                     ) from error
                 yield frame.cast({pl.Int128: pl.Decimal(38, 0)}).to_arrow()
+
+
+def _first_bad_line(lines: bytes) -> str:
+    """Polars gives no line."""
+    for line in filter(bytes.strip, lines.split(b"\n")):
+        with suppress(ValueError):
+            if isinstance(json.loads(line, parse_constant=int), dict):
+                continue
+        return repr(line[:200])[1:]
+    return ""

@@ -1,0 +1,103 @@
+import os
+import sys
+import warnings
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from support import ENGINES, free_port, started, wait_for_port
+
+from fs_distributed.cli import main
+
+settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
+os.environ["SPARK_CONF_DIR"] = str(Path(__file__).parent / "spark_conf")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public data is not beside this checkout")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    from distributed import LocalCluster
+
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as local:
+        yield local
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    from pyspark.sql import SparkSession
+
+    warehouse = str(tmp_path_factory.mktemp("warehouse"))
+    session = SparkSession.builder.master("local[2]").config("spark.sql.warehouse.dir", warehouse).getOrCreate()
+    yield session
+    session.stop()
+
+
+@pytest.fixture(scope="session")
+def connect_session(tmp_path_factory):
+    import pyspark
+
+    if pyspark.__version__ < "4":
+        pytest.skip("PyPI's Spark 3.5 has no Connect server")
+    from pyspark.sql.connect.session import SparkSession
+
+    port, folder = free_port(), tmp_path_factory.mktemp("connect")
+    command = ["spark-submit", "--master=local[2]", "--class=org.apache.spark.sql.connect.service.SparkConnectServer"]
+    command += [f"--conf=spark.connect.grpc.binding.{setting}" for setting in ("address=127.0.0.1", f"port={port}")]
+    with started(command, folder):
+        wait_for_port(port)
+        session = SparkSession(f"sc://127.0.0.1:{port}")
+        os.environ.pop("SPARK_CONNECT_MODE_ENABLED", None)
+        yield session
+        session.stop()
+
+
+@pytest.fixture
+def connect(connect_session, monkeypatch):
+    """PySpark picks its back end by this variable, which lets one process test both."""
+    monkeypatch.setenv("SPARK_CONNECT_MODE_ENABLED", "1")
+    monkeypatch.setattr(type(connect_session), "_default_session", connect_session)
+    monkeypatch.setattr(type(connect_session)._active_session, "session", connect_session, raising=False)
+    return connect_session
+
+
+@pytest.fixture(params=ENGINES)
+def engine(request):
+    with ENGINES[request.param](request) as chosen:
+        yield chosen
+
+
+@pytest.fixture(params=["dask", "spark"])
+def cli(request, run_cli):
+    """The command line on each engine."""
+    if request.param == "spark":
+        request.getfixturevalue("spark")
+    return lambda *arguments: run_cli(*arguments, f"--engine={request.param}")
+
+
+@pytest.fixture
+def run_cli(capsys, tmp_path, monkeypatch):
+    """Runs the command line in this process. Returns what it printed, or raises SystemExit with its error."""
+    monkeypatch.setattr("signal.signal", lambda *arguments: None)
+
+    def run(*arguments):
+        capsys.readouterr()
+        with warnings.catch_warnings():
+            try:
+                main(list(map(str, arguments)))
+            except SystemExit as stop:
+                if stop.code:
+                    raise
+        return capsys.readouterr().out
+
+    return run

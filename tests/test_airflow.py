@@ -1,0 +1,129 @@
+"""Both DAGs, run by Airflow itself."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import pandas as pd
+import pytest
+from support import ROOT, assert_same_labels, run, sample
+
+import fs_distributed as fsd
+
+TASKS = ["count", "solve", "gate", "label", "publish"]
+SUCCESS = dict.fromkeys(TASKS, "success")
+DAYS = [f"2026-03-0{day}" for day in range(1, 7)]
+
+
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory):
+    env = {
+        **os.environ,
+        "AIRFLOW_HOME": str(tmp_path_factory.mktemp("airflow")),
+        "AIRFLOW__CORE__DAGS_FOLDER": str(ROOT / "pipelines" / "dags"),
+        "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
+        "FS_DISTRIBUTED_START": "2026-01-01",
+    }
+    run("airflow", "db", "migrate", env=env)
+    run("airflow", "connections", "import", ROOT / "cluster_configs" / "airflow" / "connections.yaml", env=env)
+    return env
+
+
+@contextmanager
+def airflow(environment, engine, root, **options):
+    env = {**environment, "AIRFLOW_VAR_FS_DISTRIBUTED_ROOT": str(root)}
+    env["FS_DISTRIBUTED_OPTIONS"] = json.dumps({"abstain": -1, "window": 2, **options})
+    command = [sys.executable, ROOT / "tests" / "airflow_runs.py", f"label_on_{engine}"]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=env, cwd=root
+    ) as process:
+
+        def run_day(day):
+            print(json.dumps(day), file=process.stdin, flush=True)
+            return json.loads(process.stdout.readline())
+
+        yield run_day
+
+
+def write_day(root, index, frame=None):
+    (folder := root / "votes" / f"day={DAYS[index]}").mkdir(parents=True, exist_ok=True)
+    (sample(seed=index) if frame is None else frame).to_parquet(folder / "votes.parquet")
+
+
+def fitted_on(*indexes):
+    return fsd.fit(pd.concat([sample(seed=index) for index in indexes]), abstain=-1)
+
+
+def stored(folder):
+    """Spark names its parts anew each time, and orders their footers by chance, so their rows are compared."""
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    return sorted(pd.read_parquet(f).to_csv().encode() if f.name.startswith("part-") else f.read_bytes() for f in files)
+
+
+@pytest.mark.parametrize("engine", ["dask", "spark"])
+def test_days_a_rerun_a_broken_lf_and_missing_input(environment, engine, tmp_path):
+    store, labels = tmp_path / engine / "store", tmp_path / engine / "labels"
+    for index in (0, 3):
+        write_day(tmp_path, index)
+    write_day(tmp_path, 1, sample(seed=1).assign(lf_1=lambda f: f.lf_1.map({-1: -1, 0: 1, 1: 0})))
+    with airflow(environment, engine, tmp_path) as run_day:
+        first = run_day(DAYS[0])
+        assert first["states"] == SUCCESS
+        assert [(event["interval"], event["labels"]) for event in first["events"]] == [
+            (DAYS[0], f"{labels}/day={DAYS[0]}")
+        ]
+        assert [str(tmp_path) in path and len(path) < 300 for path in first["xcoms"]] == [True] * 5
+
+        broken = run_day(DAYS[1])
+        assert [broken["states"][task] for task in TASKS[2:]] == ["failed", "upstream_failed", "upstream_failed"]
+        assert fsd.LabelModel.load(store / "current.model.json") == fitted_on(0)
+        missing = run_day(DAYS[2])
+        assert missing["states"] == dict.fromkeys(TASKS, "skipped")
+        assert broken["events"] == missing["events"] == []
+
+        assert run_day(DAYS[3])["states"] == SUCCESS
+        before = stored(tmp_path / engine)
+        assert run_day(DAYS[0])["states"] == SUCCESS
+    assert stored(tmp_path / engine) == before
+    assert sorted(path.name for path in labels.iterdir()) == [f"day={DAYS[0]}", f"day={DAYS[3]}"]
+    assert fsd.LabelModel.load(store / "current.model.json") == fitted_on(0, 3)
+    assert_same_labels(pd.read_parquet(labels / f"day={DAYS[3]}"), fsd.label(sample(seed=3), model=fitted_on(0, 3)))
+
+
+def test_a_backfill_counted_backwards_on_a_cluster_with_functions(environment, cluster, tmp_path):
+    (tmp_path / "lfs.py").write_text(
+        "import fs_distributed as fsd\n@fsd.labeling_function(vectorized=True)\ndef extra(frame):\n"
+        f"    open({str(tmp_path / 'calls')!r}, 'a').write('x' * len(frame))\n    return frame['truth']"
+    )
+    port = int(cluster.scheduler_address.rsplit(":", 1)[1])
+    connection = json.dumps({"conn_type": "generic", "host": "127.0.0.1", "port": port})
+    for index in range(3):
+        write_day(tmp_path, index)
+    write_day(tmp_path, 3, sample(0))
+    env, store = {**environment, "AIRFLOW_CONN_FS_DISTRIBUTED_DASK": connection}, tmp_path / "dask" / "store"
+    with airflow(env, "dask", tmp_path, functions=str(tmp_path / "lfs.py")) as run_day:
+        assert run_day(DAYS[3])["states"]["count"] == "skipped"
+        for day in (DAYS[2], DAYS[1], DAYS[0]):
+            assert run_day(day)["states"]["count"] == "success"
+        shutil.rmtree(tmp_path / "dask" / "labels", ignore_errors=True)
+        (tmp_path / "calls").unlink()
+        assert [run_day(day)["states"] for day in DAYS[:3]] == [SUCCESS] * 3
+    assert len((tmp_path / "calls").read_text()) == 3 * 2000
+    counts = [fsd.count(sample(seed=index).assign(lf_extra=lambda f: f.truth), abstain=-1) for index in range(3)]
+    for index, day in enumerate(DAYS[:3]):
+        assert fsd.LabelModel.load(store / f"{day}.model.json") == fsd.solve(sum(counts[max(index - 1, 0) : index + 1]))
+
+
+def test_parsing_loads_no_engine(environment):
+    script = """
+import runpy, sys
+for file in sys.argv[1:]:
+    tasks = runpy.run_path(file)["dag"].tasks
+from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
+assert [task.task_id for task in tasks if isinstance(task, SparkSubmitOperator)] == ["count", "label"]
+assert not {"dask", "pyspark", "numba", "fs_distributed.jobs"} & set(sys.modules)
+"""
+    run(sys.executable, "-c", script, *sorted((ROOT / "pipelines" / "dags").glob("*.py")), env=environment)

@@ -1,0 +1,62 @@
+"""Model and counts files."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import ROOT, sample
+
+import fs_distributed as fsd
+from fs_distributed.synthetic import make_sequences
+
+KINDS = {"model": (fsd.fit, fsd.LabelModel), "counts": (fsd.count, fsd.VoteCounts)}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_round_trips(kind, tmp_path):
+    make, holder = KINDS[kind]
+    words = sample().filter(like="lf_").apply(lambda column: column.map({0: "häm", 1: "spam"})).assign(lf_silent=None)
+    sequences = make_sequences(2, 100, [0.8] * 3)
+    for made in (make(words), make(words == "spam"), make(sequences, abstain=-1, sequence="video", order_by="frame")):
+        made.save(tmp_path / "new" / "file")
+        loaded = holder.load(tmp_path / "new" / "file")
+        assert (loaded, repr(loaded)) == (made, repr(made))
+    assert [path.name for path in (tmp_path / "new").iterdir()] == ["file"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_damage_is_noticed_or_harmless(kind, tmp_path):
+    make, holder = KINDS[kind]
+    (made := make(sample(), abstain=-1)).save(file := tmp_path / "file")
+    whole, noticed = file.read_bytes(), 0
+    flipped = [whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in range(0, len(whole), 7)]
+    for content in (b"", b"[]", whole[: len(whole) // 2], *flipped):
+        file.write_bytes(content)
+        try:
+            assert holder.load(file) == made
+        except fsd.StorageError:
+            noticed += 1
+    assert noticed > len(flipped) / 2
+
+
+def test_the_wrong_file_a_missing_one_and_a_newer_one(tmp_path):
+    fsd.fit(sample(), abstain=-1).save(file := tmp_path / "model.json")
+    with pytest.raises(fsd.StorageError, match="not a counts file"):
+        fsd.VoteCounts.load(file)
+    with pytest.raises(fsd.StorageError, match="no such file"):
+        fsd.LabelModel.load(tmp_path / "nothing")
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"version": 99}))
+    with pytest.raises(fsd.StorageError, match=r"version 99.*Upgrade"):
+        fsd.LabelModel.load(file)
+
+
+def test_files_of_format_version_1_still_open():
+    """These files are never made again: they stand for what users have stored."""
+    folder = ROOT / "tests" / "data" / "version1"
+    expected = json.loads((folder / "expected.json").read_text())
+    counts, model = fsd.VoteCounts.load(folder / "counts.npz"), fsd.LabelModel.load(folder / "model.json")
+    assert (counts.n_rows, counts.steps.counts.n_rows) == (200, 198)
+    np.testing.assert_allclose(counts.agreement, expected["agreement"])
+    np.testing.assert_allclose(model.predict_proba(pd.DataFrame(expected["votes"])), expected["probabilities"])
+    np.testing.assert_allclose(model.summary().accuracy, expected["accuracies"])

@@ -1,0 +1,209 @@
+"""What is particular to Spark: plans, ML pipelines, streams, catalogs, Hadoop paths and real clusters."""
+
+import json
+import os
+import sys
+
+import pandas as pd
+import pytest
+from support import ROOT, assert_same_labels, free_port, run, sample, spark_frame
+
+import fs_distributed as fsd
+
+EXPECTED = fsd.label(sample(), abstain=-1)
+JOB, CONFIGS = ROOT / "pipelines" / "spark_job.py", ROOT / "cluster_configs" / "spark"
+
+
+@pytest.fixture
+def votes(tmp_path):
+    (tmp_path / "votes").mkdir()
+    for part in range(4):
+        sample()[part::4].to_parquet(tmp_path / "votes" / f"{part}.parquet", index=False)
+    return tmp_path / "votes"
+
+
+def test_labeling_is_lazy_and_other_columns_stay_in_the_jvm(spark, votes):
+    frame = spark.read.parquet(str(votes)).selectExpr("*", "named_struct('tags', map('k', array(id))) AS nested")
+    model, tracker = fsd.fit(frame, abstain=-1), spark.sparkContext.statusTracker()
+    jobs = tracker.getJobIdsForGroup()
+    labeled = fsd.label(frame, model=model)
+    assert tracker.getJobIdsForGroup() == jobs
+    (python,) = [
+        line for line in labeled._jdf.queryExecution().executedPlan().toString().splitlines() if "EvalPython" in line
+    ]
+    assert "lf_0" in python or "c0" in python
+    assert not any(name in python for name in ("nested", "truth", "c5#", "c7#"))
+    assert labeled.select(*frame.columns).schema == frame.schema
+    assert labeled.where("id = 7").first().nested.tags == {"k": [7]}
+
+
+def test_fitting_computes_no_other_column(spark, votes):
+    frame = spark.read.parquet(str(votes)).selectExpr("*", "string(raise_error('computed')) AS other")
+    assert fsd.count(frame) == fsd.count(sample())
+
+
+def test_the_driver_collects_one_result_from_many_partitions(spark, votes, monkeypatch):
+    frame, sizes = spark.read.parquet(str(votes)).repartition(70), []
+    collect = type(frame).collect
+    monkeypatch.setattr(type(frame), "collect", lambda self: (rows := collect(self), sizes.append(len(rows)))[0])
+    assert fsd.count(frame) == fsd.count(sample())
+    assert sizes == [1]
+
+
+def test_wide_votes(spark, tmp_path):
+    frame = sample(300, accuracies=[0.7] * 130).astype({"lf_3": "int64", "lf_4": "float64"})
+    frame.to_parquet(tmp_path / "wide.parquet")
+    assert_same_labels(
+        fsd.label(spark.read.parquet(str(tmp_path / "wide.parquet")), abstain=-1).toPandas(),
+        fsd.label(frame, abstain=-1),
+    )
+
+
+def test_groups_are_never_cut_between_parts(monkeypatch):
+    import pyarrow as pa
+
+    from fs_distributed.spark import batches
+
+    monkeypatch.setattr(batches, "_PART_ROWS", 4)
+    keys = [0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 2, 3, 3, 4, 5]
+    parts = batches.parts(pa.table({"c0": keys}).to_batches(3), ["key"], "key")
+    assert [part["key"].to_pylist() for part in parts] == [keys[:10], keys[10:]]
+
+
+def test_a_pipeline_saves_and_loads(spark, votes, tmp_path):
+    from pyspark.ml import Pipeline, PipelineModel
+    from pyspark.ml.feature import SQLTransformer
+
+    from fs_distributed.spark.ml import FlyingSquid
+
+    frame = spark.read.parquet(str(votes))
+    options = {"abstain": -1, "class_balance": {0: 0.4, 1: 0.6}, "probabilities": False}
+    stages = [SQLTransformer(statement="SELECT * FROM __THIS__"), FlyingSquid(**options)]
+    Pipeline(stages=stages).save(str(tmp_path / "pipeline"))
+    pipeline = Pipeline.load(str(tmp_path / "pipeline"))
+    pipeline.fit(frame).save(str(tmp_path / "fitted"))
+    fitted = PipelineModel.load(str(tmp_path / "fitted"))
+    assert_same_labels(fitted.transform(frame).toPandas(), fsd.label(sample(), **options))
+    assert stages[1].fit(frame, {stages[1].method: "majority"}).model.method == "majority"
+
+
+def test_a_stream(spark, votes, tmp_path):
+    stream = (
+        spark.readStream.schema(spark.read.parquet(str(votes)).schema)
+        .option("maxFilesPerTrigger", 2)
+        .parquet(str(votes))
+    )
+    with pytest.raises(fsd.OptionError, match="model="):
+        fsd.label(stream, abstain=-1)
+    writer = fsd.label(stream, model=fsd.fit(sample(), abstain=-1)).writeStream.trigger(availableNow=True)
+    assert writer.start(str(tmp_path / "out"), checkpointLocation=str(tmp_path / "checkpoint")).awaitTermination(200)
+    assert_same_labels(pd.read_parquet(tmp_path / "out"), EXPECTED)
+
+
+def test_catalog_tables(spark, run_cli, tmp_path):
+    spark.sql("CREATE DATABASE weak")
+    spark_frame(spark, sample().rename(columns={"lf_0": "lf_it's_${x}"})).write.saveAsTable("weak.votes")
+    arguments = ("label", "table:weak.votes", "table:weak.labels", "--engine=spark")
+    run_cli(*arguments, "--abstain=-1", "--method=majority")
+    with pytest.raises(SystemExit, match="exists"):
+        run_cli(*arguments, "--abstain=-1")
+    with pytest.raises(SystemExit, match="the input"):
+        run_cli("label", "table:weak.votes", "table:WEAK.votes", "--engine=spark", "--overwrite")
+    run_cli(*arguments, "--abstain=-1", "--overwrite")
+    other = fsd.fit(sample().replace(1, 2).rename(columns={"lf_0": "lf_it's_${x}"}), abstain=-1)
+    other.save(tmp_path / "other.json")
+    with pytest.raises(SystemExit, match="never saw"):
+        run_cli(*arguments, "--overwrite", "--model", tmp_path / "other.json")
+    assert [table.name for table in spark.catalog.listTables("weak")] == ["labels", "votes"]
+    assert_same_labels(spark.table("weak.labels").toPandas().rename(columns={"lf_it's_${x}": "lf_0"}), EXPECTED)
+    record = json.loads(spark.sql("SHOW TBLPROPERTIES weak.labels ('fs_distributed.run')").first().value)
+    assert (record["rows"], record["model_file"]["model"]["lfs"][-1]) == (2000, "lf_it's_${x}")
+
+
+def test_paths_that_only_hadoop_reaches(spark, run_cli, votes, tmp_path):
+    spark.conf.set("fs.viewfs.mounttable.test.link./data", tmp_path.as_uri())
+    root = "viewfs://test/data"
+    for _ in range(2):
+        run_cli(
+            "label",
+            f"{root}/votes",
+            f"{root}/out",
+            "--abstain=-1",
+            "--engine=spark",
+            "--overwrite",
+            f"--save-model={root}/m.json",
+        )
+    assert_same_labels(pd.read_parquet(tmp_path / "out"), EXPECTED)
+    assert fsd.LabelModel.load(tmp_path / "m.json") == fsd.fit(sample(), abstain=-1)
+    assert not list(tmp_path.glob("_*"))
+
+
+def test_the_command_line_on_spark_connect(connect, run_cli, votes, tmp_path):
+    run_cli("label", votes, tmp_path / "out", "--abstain=-1", "--engine=spark")
+    assert_same_labels(pd.read_parquet(tmp_path / "out"), EXPECTED)
+
+
+def test_a_missing_java_or_pyspark_says_what_to_install(votes, tmp_path):
+    script = "import sys; {}; from fs_distributed.cli import main; main(sys.argv[1:])"
+    arguments = ("label", votes, tmp_path / "out", "--engine=spark")
+    no_java = run(sys.executable, "-c", script.format("pass"), *arguments, check=False, env={"PATH": str(tmp_path)})
+    no_spark = run(sys.executable, "-c", script.format("sys.modules['pyspark'] = None"), *arguments, check=False)
+    assert no_java.stderr.startswith("Error: Spark needs Java")
+    assert no_spark.stderr.startswith("Error: Spark is not installed")
+
+
+@pytest.fixture(scope="module")
+def submit(tmp_path_factory):
+    """spark-submit to a real standalone master and worker."""
+    folder, port = tmp_path_factory.mktemp("standalone"), free_port()
+    env = {**os.environ, "SPARK_MASTER_PORT": str(port), "SPARK_RUN_DIR": str(folder)}
+    master = run(CONFIGS / "standalone.sh", "start", env=env).stdout.strip()
+    command = ("spark-submit", "--properties-file", CONFIGS / "standalone.properties", "--master", master)
+    yield lambda *arguments, **options: run(*command, *arguments, cwd=folder, **options)
+    run(CONFIGS / "standalone.sh", "stop", env=env)
+
+
+def test_an_executor_killed_mid_count_changes_nothing(submit, votes, tmp_path):
+    (tmp_path / "kill.py").write_text(f"""
+import os, pathlib, psutil
+import fs_distributed as fsd
+
+@fsd.labeling_function(vectorized=True)
+def last(frame):
+    flag = pathlib.Path({str(tmp_path / "killed")!r})
+    if (frame["id"] == 3).any() and not flag.exists():
+        flag.touch()
+        executor = next(p for p in psutil.Process().parents() if "ExecutorBackend" in " ".join(p.cmdline()))
+        executor.kill()
+        os._exit(1)
+    return frame["lf_0"]
+""")
+    submit(JOB, "count", votes, tmp_path / "counts.npz", "--abstain=-1", "--functions", tmp_path / "kill.py")
+    assert (tmp_path / "killed").exists()
+    assert fsd.VoteCounts.load(tmp_path / "counts.npz") == fsd.count(
+        sample().assign(lf_last=lambda f: f.lf_0), abstain=-1
+    )
+
+
+def test_spark_submit_fails_with_one_line(submit, votes, tmp_path):
+    done = submit(JOB, "label", votes, tmp_path / "out", "--lfs=rule_*", check=False)
+    assert done.returncode == 1
+    assert "Error: lfs='rule_*' matches no column" in done.stdout + done.stderr
+    assert "Traceback" not in done.stdout + done.stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_spark_submit_with_a_packed_environment(submit, votes, tmp_path):
+    """The executors run the archive's Python, which has the project installed from a built wheel."""
+    run(CONFIGS / "pack-environment.sh", archive := tmp_path / "environment.tar.gz")
+    (tmp_path / "where.py").write_text(
+        "import fs_distributed\n@fs_distributed.labeling_function(vectorized=True)\n"
+        "def where(frame):\n    assert '/environment/' in fs_distributed.__file__\n    return [None] * len(frame)"
+    )
+    pythons = (
+        "--conf=spark.pyspark.python=./environment/bin/python",
+        f"--conf=spark.pyspark.driver.python={sys.executable}",
+    )
+    job = (JOB, "label", votes, tmp_path / "out", "--abstain=-1", "--functions", tmp_path / "where.py")
+    submit(f"--archives={archive}#environment", *pythons, *job)
+    assert_same_labels(pd.read_parquet(tmp_path / "out").drop(columns="lf_where"), EXPECTED)
