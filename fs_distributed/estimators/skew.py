@@ -36,7 +36,9 @@ class Skew:
         signs = (2.0 * votes.named - 1)[:, None] * self.existed[votes.lf, None]
         rates = np.stack([np.where(votes.named == truth, right, wrong).T for truth in (0, 1)])
         # (classes, LFs, lines): the mean of an LF's signed vote, and of its square.
-        means, squares = (np.stack([votes.by_lf(np.ascontiguousarray(r * s)) for r in rates]) for s in (signs, signs**2))
+        means, squares = (
+            np.stack([votes.by_lf(np.ascontiguousarray(r * s)) for r in rates]) for s in (signs, signs**2)
+        )
         shifts = means - (means * balances.T[:, None]).sum(axis=0)
         moments = np.stack([_distinct_products(shift) for shift in shifts])
         if self.ties.nnz:  # The law of total cumulance gives the terms that dependence adds.

@@ -10,62 +10,99 @@ import numpy as np
 from scipy import sparse
 
 from fs_distributed.core.counts import AFTER, BEFORE, Steps
-from fs_distributed.core.errors import NotEnoughDataError, OptionError
+from fs_distributed.core.errors import LimitError, NotEnoughDataError, OptionError
 from fs_distributed.core.evidence import Estimate, Evidence, Floats, share
 from fs_distributed.core.labeling import normalise
 from fs_distributed.core.reading import Reading
 from fs_distributed.core.sequences import Chain
+from fs_distributed.estimators.votes import TINY, ramp
 
-_RAREST_CHANGE = 1e-6
+MOST_KEYS = 4096
+RAREST_CHANGE = 1e-6
+# These two act only where LFs repeat their mistakes, and were chosen on real video.
+SHARED_MISTAKES = 2 / 3
+"""The largest share of the changes that LFs see together that is put down to a mistake of them all."""
+TEMPERING = 0.6
+"""An LF's weight is (fresh rows per row) ** TEMPERING. A power of 1 would be right if all repeats were mistakes."""
 
 
 def estimate_chain(evidence: Evidence, estimate: Estimate, steps: Steps, reading: Reading) -> Chain:
-    if estimate.vote_shares:
-        raise OptionError("Majority vote has no likelihoods to carry between rows. Use another method= with order_by=.")
-    if not steps.counts.n_rows:
-        raise NotEnoughDataError("No sequence has two rows, so nothing can be learned of transitions. Check sequence=.")
-    balance, lfs = estimate.class_balance, evidence.key_lf
+    _check(evidence, estimate, steps)
+    balance, n_lfs, n_steps = estimate.class_balance, len(evidence.lfs), steps.counts.n_rows
     # What each vote says of the class, in coordinates in which the class itself has unit variance.
     beliefs = (np.log(balance) + estimate.scores).T.copy()
     normalise(beliefs, vote_shares=False)
     signals = (beliefs.T - balance) / np.sqrt(balance)
-    same_row, next_row = _covariances(evidence, steps, reading)
-    own = lfs[:, None] == lfs
-    across_now, across_next = (signals.T @ np.where(own, 0, c) @ signals for c in (same_row, next_row))
+    own, covariances = evidence.key_lf[:, None] == evidence.key_lf, _covariances(evidence, steps, reading)
+    across_now, across_next = (signals.T @ (covariance * ~own) @ signals for covariance in covariances)
+    variances, lagged = (
+        np.bincount(evidence.key_lf, (((covariance * own) @ signals) * signals).sum(axis=1), n_lfs)
+        for covariance in covariances
+    )
 
-    # The LFs' sampling noise bounds what can be told apart from no change at all.
-    variances = np.bincount(lfs, ((np.where(own, same_row, 0) @ signals) * signals).sum(axis=1), len(evidence.lfs))
-    noise = np.sqrt(max(variances.sum() ** 2 - variances @ variances, 0) / steps.counts.n_rows) / (len(balance) - 1)
+    variances = np.maximum(variances, 0)
+    noise = np.sqrt(max(variances.sum() ** 2 - variances @ variances, 0) / n_steps) / (len(balance) - 1)
+    transitions = _transitions(across_now, across_next, balance, noise)
+    memory = float(np.clip((np.trace(transitions) - 1) / (len(balance) - 1), 0, 1))
+
+    # An LF whose mistakes are fresh on each row repeats itself only as far as it follows the class.
+    between = covariances[0] * ~own * (signals @ signals.T)
+    by_lf = np.equal.outer(np.arange(n_lfs), evidence.key_lf) * share(1, np.sqrt(variances))[:, None]
+    persistence = np.clip(share(lagged, variances), 0, 0.999)
+    repeats = (persistence - memory * _class_shares(by_lf @ between @ by_lf.T))[variances > 0]
+    doubt = ramp(float(np.median(repeats)) - 3 / np.sqrt(n_steps), 0.02, 0.06) if len(repeats) else 0.0
+    transitions += doubt * min(memory**2, SHARED_MISTAKES) * (np.eye(len(balance)) - transitions)
+
+    # Sampling noise bounds how rare a change can be shown to be, and repeats leave fewer fresh rows.
+    staleness = 1 + doubt * 2 * share(variances @ share(persistence, 1 - persistence), variances.sum())
+    floor = noise * np.sqrt(staleness) / (max(np.trace(across_now), 0) + noise + TINY) * (doubt + (1 - doubt) / 4)
+    least = np.clip(floor, RAREST_CHANGE, 1) * balance
+    transitions = (transitions + np.hypot(transitions, 2 * least)) / 2
+    transitions /= transitions.sum(axis=1, keepdims=True)
+    persistence *= max(np.trace(transitions) - 1, 0) / (len(balance) - 1)
+    weights = ((1 - persistence) / (1 + persistence)) ** (TEMPERING * doubt)
+    return Chain(steps.sequence, steps.order_by, transitions, weights)
+
+
+def _check(evidence: Evidence, estimate: Estimate, steps: Steps) -> None:
+    if estimate.vote_shares:
+        raise OptionError("Majority vote has no likelihoods to carry between rows. Use another method= with order_by=.")
+    if not steps.counts.n_rows:
+        raise NotEnoughDataError("No sequence has two rows, so nothing can be learned of transitions. Check sequence=.")
+    if np.count_nonzero(evidence.lf_votes) < 2:
+        raise NotEnoughDataError("Learning transitions takes two LFs that vote. Add one, or drop order_by=.")
+    if len(evidence.key_lf) > MOST_KEYS:
+        raise LimitError(f"Sequences take at most {MOST_KEYS:,} (LF, class) pairs, not {len(evidence.key_lf):,}.")
+
+
+def _class_shares(correlations: Floats) -> Floats:
+    """The share of each LF's variance that is the class's: the diagonal that gives their correlations rank 1."""
+    roots, others = np.full(len(correlations), 0.5), 1 - np.eye(len(correlations))
+    for _ in range(50):
+        roots = (roots + np.clip(share(correlations @ roots, others @ roots**2), 0, 1)) / 2
+    return roots**2
+
+
+def _transitions(across_now: Floats, across_next: Floats, balance: Floats, noise: float) -> Floats:
+    """A direction in which the LFs show less than noise is taken not to persist."""
     strengths, axes = np.linalg.eigh(across_now)
-    whiten = axes * share(1, np.sqrt(np.maximum(strengths, noise))) @ axes.T
-    persistence = whiten @ across_next @ whiten
-    joint = np.outer(balance, balance) + np.sqrt(balance)[:, None] * persistence * np.sqrt(balance)
-    floor = np.clip(share(noise, np.trace(across_now) + noise), _RAREST_CHANGE, 1)
-    joint = np.maximum(joint, floor * np.outer(balance, balance))
-    transitions = joint / joint.sum(axis=1, keepdims=True)
-
-    return Chain(steps.sequence, steps.order_by, transitions, np.ones(len(evidence.lfs)))
+    whiten = axes / np.sqrt(np.maximum(strengths, noise + TINY)) @ axes.T
+    root = np.sqrt(balance)
+    return np.asarray(balance + whiten @ across_next @ whiten * root / root[:, None])
 
 
 def _covariances(evidence: Evidence, steps: Steps, reading: Reading) -> tuple[Floats, Floats]:
     """(keys, keys): the covariance of two votes on one row, and of the first with the second on the next row."""
     lagged = reading.evidence(steps.counts)
-    slot_of = {
-        (evidence.lfs[lf], c): s for s, (lf, c) in enumerate(zip(evidence.key_lf, evidence.key_class, strict=True))
-    }
-    sides = []
+    keys = zip(evidence.key_lf, evidence.key_class, strict=True)
+    slot_of = {(evidence.lfs[lf], named): slot for slot, (lf, named) in enumerate(keys)}
+    names, sides = [lagged.lfs[lf] for lf in lagged.key_lf], []
     for prefix in (BEFORE, AFTER):
-        names = [lagged.lfs[lf] for lf in lagged.key_lf]
-        keys = [key for key, name in enumerate(names) if name.startswith(prefix)]
-        slots = [slot_of[names[key].removeprefix(prefix), lagged.key_class[key]] for key in keys]
-        sides.append(sparse.csr_array((np.ones(len(keys)), (slots, keys)), (len(slot_of), len(names))))
-    covariance = _covariance(lagged)
+        side = [key for key, name in enumerate(names) if name.startswith(prefix)]
+        slots = [slot_of[names[key].removeprefix(prefix), lagged.key_class[key]] for key in side]
+        sides.append(sparse.csr_array((np.ones(len(side)), (slots, side)), (len(slot_of), len(names))))
+    upper, rows = lagged.pairs.toarray(), lagged.pair_rows()[np.ix_(lagged.key_lf, lagged.key_lf)]
+    rates = share(lagged.key_counts, lagged.lf_rows[lagged.key_lf])
+    covariance = share(upper + np.triu(upper, 1).T, rows) - np.outer(rates, rates) * (rows > 0)
     before, after = sides
     return (before @ covariance @ before.T + after @ covariance @ after.T) / 2, before @ covariance @ after.T
-
-
-def _covariance(evidence: Evidence) -> Floats:
-    upper = evidence.pairs.toarray()
-    rows = evidence.pair_rows()[np.ix_(evidence.key_lf, evidence.key_lf)]
-    rates = share(evidence.key_counts, evidence.lf_rows[evidence.key_lf])
-    return np.asarray(share(upper + np.triu(upper, 1).T, rows) - np.outer(rates, rates) * (rows > 0))
