@@ -13,6 +13,7 @@ from support import sample
 
 import fs_distributed as fsd
 from fs_distributed.core import counting, counts
+from fs_distributed.core.distinct import factorize
 
 
 @st.composite
@@ -111,6 +112,17 @@ def test_triples_equal_numpy(votes):
     expected = sum(signs[:, trio].prod(axis=1).sum() for trio in permutations(range(votes.shape[1]), 3))
     if len(votes):
         assert fsd.count(votes).abstaining(-1).evidence([0, 1]).segment_triples.tolist() == [expected]
+
+
+@given(
+    st.lists(st.none() | st.text("ab", max_size=2) | st.text("xé", max_size=3).map(("y" * 15).__add__)),
+    st.integers(0, 3),
+)
+def test_distinct_strings_equal_pythons(cells, skipped):
+    for kind in (pa.string(), pa.large_string()):
+        indexes, distinct = factorize(pa.array(cells, kind)[skipped:])
+        assert [distinct[i].as_py() if i >= 0 else None for i in indexes.tolist()] == cells[skipped:]
+        assert len(set(distinct.to_pylist())) == len(distinct)
 
 
 def test_agreement_is_the_n_matrix():

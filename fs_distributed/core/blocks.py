@@ -74,7 +74,10 @@ class Votes(ABC):
 
     @abstractmethod
     def blocks(self, abstain: Abstain, start: int, stop: int, n_classes: int = 1) -> Iterator[Block]:
-        """The rows start:stop, in blocks small enough to hold a score for each of `n_classes` too."""
+        """The rows start:stop, in blocks small enough to hold a score for each of `n_classes` too.
+
+        A block is valid until the next one is asked for.
+        """
 
 
 @dataclass

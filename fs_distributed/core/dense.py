@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from fs_distributed.core.blocks import BLOCK_SCORES, CodeBlock, Votes
-from fs_distributed.core.encode_kernels import OFFSET, Array, narrow_rows, tally
+from fs_distributed.core.encode_kernels import OFFSET, Array, for_kernel, narrow_rows, tally
 from fs_distributed.core.encoding import (
     Dictionary,
     encode_dictionary,
     encode_numbers,
-    for_kernel,
     is_boolean,
     is_numeric,
     silent_code,
@@ -61,13 +60,15 @@ class DenseVotes(Votes):
     def blocks(self, abstain: Abstain, start: int, stop: int, n_classes: int = 1) -> Iterator[CodeBlock]:
         # Long enough that the Python work per column vanishes, short enough to stay in cache.
         height = min(max(_BLOCK_BYTES // len(self.lfs) >> 14, 1) << 14, 1 << 17, BLOCK_SCORES // n_classes)
+        # One buffer serves every block, because fresh pages cost more than the work done on them.
+        buffer = np.empty(_padded(len(self.lfs), min(height, stop - start)), np.uint8).reshape(-1)
         for first in range(start, stop, height):
-            yield self._block(abstain, first, min(first + height, stop))
+            yield self._block(abstain, first, min(first + height, stop), buffer)
 
-    def _block(self, abstain: Abstain, start: int, stop: int) -> CodeBlock:
+    def _block(self, abstain: Abstain, start: int, stop: int, buffer: Array) -> CodeBlock:
         n_lfs, n_rows, silent = len(self.lfs), stop - start, silent_code(abstain)
-        # An odd number of words keeps the lines from competing for the same cache sets.
-        codes = np.empty((-(-n_lfs // 16) * 16, (-(-n_rows // LANES) | 1) * LANES), np.uint8)
+        shape = _padded(n_lfs, n_rows)
+        codes = buffer[: shape[0] * shape[1]].reshape(shape)
         general: dict[int, Column] = {}
         if self._rows is not None and (narrow_rows(for_kernel(self._rows[start:stop]), silent, codes) or self._packed):
             codes = codes[:n_lfs] if self.lfs == self.columns else codes[self._order]
@@ -100,3 +101,8 @@ class DenseVotes(Votes):
             for line in key_line.tolist()
         )
         return CodeBlock(n_rows, keys, key_counts, boolean, rejected, codes, key_line, key_code)
+
+
+def _padded(n_lfs: int, n_rows: int) -> tuple[int, int]:
+    """An odd number of words keeps the lines from competing for the same cache sets."""
+    return -(-n_lfs // 16) * 16, (-(-n_rows // LANES) | 1) * LANES

@@ -16,6 +16,13 @@ OFFSET = 128
 _TILE_BYTES = 1 << 15
 
 
+def for_kernel(array: Array) -> Array:
+    """Contiguous and read-only, so that each type compiles once."""
+    view = np.ascontiguousarray(array).view(np.int8 if array.dtype.kind == "b" else array.dtype)
+    view.flags.writeable = False
+    return view
+
+
 @kernel
 def narrow(cells: Array, silent: int, codes: Array) -> bool:
     """Encodes small whole numbers; NaN and the code `silent` become 0. False if any cell is something else."""
@@ -63,6 +70,15 @@ def silence_nulls(validity: Array, start: int, n_rows: int, codes: Array) -> Non
     shifted = valid[start % 8 :]
     for i in range(n_rows):
         codes[i] = codes[i] if shifted[i] else 0
+
+
+@kernel
+def look_up(table: Array, indexes: Array) -> Array:
+    """table[indexes], without NumPy's widening of the indexes."""
+    found = np.empty(len(indexes), table.dtype)
+    for i in range(len(indexes)):
+        found[i] = table[indexes[i]]
+    return found
 
 
 @kernel

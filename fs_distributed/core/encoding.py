@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from fs_distributed.core.encode_kernels import OFFSET, Array, narrow, silence_nulls
-from fs_distributed.core.tables import Column, factorize
+from fs_distributed.core.distinct import apply_nulls, factorize, without_nulls
+from fs_distributed.core.encode_kernels import OFFSET, Array, for_kernel, look_up, narrow
+from fs_distributed.core.tables import Column
 from fs_distributed.core.values import (
     MAX_VALUES,
     Abstain,
@@ -41,13 +42,6 @@ def is_numeric(array: Array) -> bool:
     return array.dtype.isnative and (array.dtype.kind in "biu" or array.dtype.char in "fd")
 
 
-def for_kernel(array: Array) -> Array:
-    """Contiguous and read-only, so that each type compiles once."""
-    view = np.ascontiguousarray(array).view(np.int8 if array.dtype.kind == "b" else array.dtype)
-    view.flags.writeable = False
-    return view
-
-
 def encode_numbers(column: Column, silent: int, line: Array) -> bool:
     """The fast path, for small whole numbers. False if the column needs a dictionary."""
     if isinstance(column, np.ndarray):
@@ -66,14 +60,10 @@ def encode_numbers(column: Column, silent: int, line: Array) -> bool:
 
 
 def _encode_chunk(chunk: pa.Array, silent: int, line: Array) -> bool:
-    if not chunk.null_count:
-        return narrow(for_kernel(chunk.to_numpy()), silent, line)
-    validity, data = chunk.buffers()
-    cells = pa.Array.from_buffers(chunk.type, len(chunk), [None, data], offset=chunk.offset)
-    if not narrow(for_kernel(cells.to_numpy()), silent, line):
+    if not narrow(for_kernel(without_nulls(chunk).to_numpy()), silent, line):
         # The bytes under a null are arbitrary, and may be all that did not fit.
-        return narrow(for_kernel(chunk.to_numpy(zero_copy_only=False)), silent, line)
-    silence_nulls(for_kernel(np.frombuffer(validity, np.uint8)), chunk.offset, len(chunk), line)
+        return chunk.null_count > 0 and narrow(for_kernel(chunk.to_numpy(zero_copy_only=False)), silent, line)
+    apply_nulls(chunk, line)
     return True
 
 
@@ -95,7 +85,7 @@ def encode_dictionary(column: Column, abstain: Abstain) -> Dictionary:
     code_of: dict[Value | None, int] = {value: code for code, value in enumerate(values, 1)}
     codes = np.zeros(len(distinct) + 1, np.uint8 if len(values) < 256 else np.uint16)
     codes[used] = [code_of.get(vote, 0) for vote in votes]
-    return Dictionary(codes.take(indexes), values, all(isinstance(vote, bool) for vote in cast))
+    return Dictionary(look_up(codes, for_kernel(indexes)), values, all(isinstance(vote, bool) for vote in cast))
 
 
 def _votes(distinct: Column, used: Array) -> list[Value | None]:

@@ -76,10 +76,16 @@ def decide(probabilities: Array, labels: Array, confidence: Array) -> None:
     n_classes, n_rows = probabilities.shape
     for start in range(0, n_rows, _RUN):
         top, chosen = confidence[start : start + _RUN], labels[start : start + _RUN]
-        top[:] = -1.0
+        top[:] = 0.0
         for c in range(n_classes):
             line = probabilities[c][start : start + _RUN]
             for i in range(len(top)):
-                lead = line[i] - top[i]
-                chosen[i] = np.int16(c) if lead > _TIE else np.int16(-1) if lead >= -_TIE else chosen[i]
-                top[i] = line[i] if lead > 0 else top[i]
+                top[i] = max(top[i], line[i])
+        # Each class at the top adds its index and one more than any index, so that no branch is needed.
+        sums = np.zeros(len(top), np.int32)
+        for c in range(n_classes):
+            line, mark = probabilities[c][start : start + _RUN], np.int32(n_classes + c)
+            for i in range(len(top)):
+                sums[i] += mark * np.int32(line[i] >= top[i] - _TIE)
+        for i in range(len(top)):
+            chosen[i] = np.int16(sums[i] - n_classes) | -np.int16(sums[i] >= 2 * n_classes)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -54,22 +54,53 @@ def normalise(scores: Array, vote_shares: bool) -> None:
         scores /= scores.sum(axis=0)
 
 
-def label_votes(model: LabelModel, votes: Votes, *, probabilities: bool = True, threaded: bool = False) -> Labels:
-    n_classes, bias, vote_shares = len(model.classes), model.estimate.bias, model.estimate.vote_shares
-    labels = Labels.empty(n_classes, votes.n_rows, probabilities)
+def scored(
+    model: LabelModel, votes: Votes, start: int, stop: int, weights: Array | None = None
+) -> Iterator[tuple[slice, Array, Array]]:
+    """Block by block: its rows, their probabilities as (classes, rows), and their numbers of votes.
 
-    def label_range(start: int, stop: int) -> None:
-        for block in votes.blocks(model.abstain, start, stop, n_classes):
-            rows = slice(start, start := start + block.n_rows)
-            scores = np.empty((n_classes, block.n_rows))
-            block.check()
-            block.score(model.score_table(block.keys), bias, scores, labels.n_votes[rows], relative=not vote_shares)
-            normalise(scores, vote_shares)
-            labels.decide(model, scores, rows, labels.n_votes[rows] == 0)
+    The arrays are reused for the next block. With `weights` by LF, they are likelihoods, without the prior.
+    """
+    n_classes, bias, vote_shares = len(model.classes), model.estimate.bias, model.estimate.vote_shares
+    if weights is not None:
+        bias = (bias - np.log(model.class_balance)) * weights.mean()
+        weight_of = dict(zip(model.lfs, weights.tolist(), strict=True))
+    scores, n_votes = np.empty((n_classes, 0)), np.empty(0, np.int32)
+    for block in votes.blocks(model.abstain, start, stop, n_classes):
+        block.check()
+        table = model.score_table(block.keys)
+        if weights is not None:
+            table = np.c_[table[:, :-1] * np.array([weight_of[lf] for lf, _ in block.keys])[:, None], table[:, -1]]
+        if len(n_votes) != block.n_rows:
+            scores, n_votes = np.empty((n_classes, block.n_rows)), np.empty(block.n_rows, np.int32)
+        block.score(table, bias, scores, n_votes, relative=not vote_shares)
+        normalise(scores, vote_shares)
+        yield slice(start, start := start + block.n_rows), scores, n_votes
+
+
+def probabilities_of(model: LabelModel, votes: Votes) -> Array:
+    """(classes, rows), and nothing else of the labels."""
+    probabilities = np.empty((len(model.classes), votes.n_rows))
+
+    def fill(start: int, stop: int) -> None:
+        for rows, scores, _ in scored(model, votes, start, stop):
+            probabilities[:, rows] = scores
+
+    over_rows(votes, fill, threaded=True)
+    return probabilities
+
+
+def label_votes(model: LabelModel, votes: Votes, *, probabilities: bool = True, threaded: bool = False) -> Labels:
+    labels = Labels.empty(len(model.classes), votes.n_rows, probabilities)
+
+    def fill(start: int, stop: int) -> None:
+        for rows, scores, n_votes in scored(model, votes, start, stop):
+            labels.n_votes[rows] = n_votes
+            labels.decide(model, scores, rows, n_votes == 0)
             if probabilities:
                 labels.probabilities[:, rows] = scores
 
-    over_rows(votes, label_range, threaded)
+    over_rows(votes, fill, threaded)
     return labels
 
 
@@ -94,6 +125,8 @@ class Output:
     def table(self, labels: Labels) -> pa.Table:
         decided = labels.index >= 0
         validity = None if decided.all() else pa.py_buffer(np.packbits(decided, bitorder="little"))
-        index = pa.Array.from_buffers(pa.int16(), len(decided), [validity, pa.py_buffer(labels.index)])
-        columns = [pa.array(self.classes).take(index), labels.confidence, labels.n_votes]
+        # Nulls are put on afterwards, because Arrow takes several times slower around them.
+        names = pa.array(self.classes).take(np.maximum(labels.index, 0))
+        label = pa.Array.from_buffers(names.type, len(names), [validity, *names.buffers()[1:]])
+        columns = [label, labels.confidence, labels.n_votes]
         return pa.table([*columns, *(labels.probabilities if self.probabilities else ())], schema=self.schema)

@@ -11,11 +11,12 @@ from scipy import sparse
 
 from fs_distributed.core.blocks import BLOCK_SCORES, ListBlock, Votes
 from fs_distributed.core.columns import lf_name, matching
+from fs_distributed.core.distinct import factorize
 from fs_distributed.core.encode_kernels import Array
 from fs_distributed.core.encoding import Dictionary, encode_dictionary
 from fs_distributed.core.errors import AmbiguousVotesError, ColumnError, VoteError
 from fs_distributed.core.options import UNSET
-from fs_distributed.core.tables import Column, Table, arrow_column, factorize, get_columns
+from fs_distributed.core.tables import Column, Table, arrow_column, get_columns
 from fs_distributed.core.values import Abstain, NotAVoteError, name_order
 
 _BLOCK_VOTES = 1 << 21

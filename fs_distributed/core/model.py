@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from fs_distributed.core.blocks import Votes
 from fs_distributed.core.columns import find_columns, numbered
 from fs_distributed.core.counts import VoteCounts
 from fs_distributed.core.encode_kernels import Array
 from fs_distributed.core.errors import ColumnError, VoteError, listed
 from fs_distributed.core.evidence import Estimate, Floats, Ints
 from fs_distributed.core.files import PathLike, locate
-from fs_distributed.core.labeling import Labels, label_votes
+from fs_distributed.core.labeling import label_votes, probabilities_of
 from fs_distributed.core.profile import Profile
 from fs_distributed.core.reading import SILENT, Reading
 from fs_distributed.core.sequences import Chain, OrderedVotes, label_ordered
@@ -86,22 +87,25 @@ class LabelModel:
 
     def predict_proba(self, votes: Any) -> Floats:
         """(rows, classes) for in-memory votes."""
-        return self._label(votes, probabilities=True).probabilities.T
+        read = self._read(votes)
+        return (probabilities_of(self, read) if isinstance(read, Votes) else label_ordered(self, read).probabilities).T
 
     def predict(self, votes: Any) -> Array:
         """Each row's class. A row without one gets the abstain value if that is a number, and else None."""
-        index = self._label(votes, probabilities=False).index
+        read = self._read(votes)
+        index = (
+            label_votes(self, read, probabilities=False, threaded=True)
+            if isinstance(read, Votes)
+            else label_ordered(self, read)
+        ).index
         if isinstance(self.abstain, int) and type(self.classes[0]) is int:
             return np.array([*self.classes, self.abstain])[index]
         return np.array(self.classes if (index >= 0).all() else [*self.classes, None])[index]
 
-    def _label(self, data: Any, probabilities: bool) -> Labels:
+    def _read(self, data: Any) -> Votes | OrderedVotes:
         table = as_table(data)
-        available = column_names(table)
-        votes = read_votes(table, self.vote_columns(available), self.lfs)
-        if self.chain is None:
-            return label_votes(self, votes, probabilities=probabilities, threaded=True)
-        return label_ordered(self, OrderedVotes.of(table, votes, self.chain.sequence, self.chain.order_by))
+        votes = read_votes(table, self.vote_columns(column_names(table)), self.lfs)
+        return OrderedVotes.of(table, votes, self.chain.sequence, self.chain.order_by) if self.chain else votes
 
     def vote_columns(self, available: Sequence[Any]) -> list[Any]:
         """The column of each LF: by name, or by position where the columns have only numbers."""
@@ -128,7 +132,15 @@ class LabelModel:
         return {lf: index for index, lf in enumerate(self.lfs)}, {key: line for line, key in enumerate(keys)}
 
     def score_table(self, keys: Sequence[Key]) -> Floats:
-        """For each key, what it adds to each class, and then 1 if it is a vote at all."""
+        """For each key, what it adds to each class, and then 1 if it is a vote at all. Read-only."""
+        remembered, table = vars(self).get("_last_table", (None, None))
+        if remembered != keys:  # Block after block has the same keys.
+            table = self._score_table(keys)
+            table.flags.writeable = False
+            vars(self)["_last_table"] = keys, table
+        return cast(Floats, table)
+
+    def _score_table(self, keys: Sequence[Key]) -> Floats:
         lf_index, line_of = self._lines
         table = np.zeros((len(keys), len(self.reading.classes) + 1))
         known, lines = [], []
@@ -166,6 +178,9 @@ class LabelModel:
         from fs_distributed.core.insight import explain
 
         return explain(self, row)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     def __repr__(self) -> str:
         balance = listed([round(share, 3) for share in self.class_balance.tolist()])

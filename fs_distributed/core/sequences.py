@@ -13,12 +13,13 @@ from fs_distributed.core.columns import find_columns
 from fs_distributed.core.counting import count_votes
 from fs_distributed.core.counts import AFTER, BEFORE, Steps, VoteCounts, merge
 from fs_distributed.core.dense import DenseVotes
+from fs_distributed.core.distinct import factorize
 from fs_distributed.core.encode_kernels import Array
 from fs_distributed.core.errors import OptionError, VoteError
 from fs_distributed.core.evidence import Floats
-from fs_distributed.core.labeling import Labels, normalise
+from fs_distributed.core.labeling import Labels, scored
 from fs_distributed.core.positions import positions, required
-from fs_distributed.core.tables import Table, arrow_column, column_names, factorize
+from fs_distributed.core.tables import Table, arrow_column, column_names
 from fs_distributed.core.values import Abstain
 
 if TYPE_CHECKING:
@@ -97,18 +98,9 @@ def count_ordered(
 
 def _likelihoods(model: LabelModel, chain: Chain, votes: Votes) -> tuple[Floats, Array]:
     """(classes, rows): P(a row's votes | class), up to a factor per row. Also the number of votes."""
-    n_classes, start = len(model.classes), 0
-    likelihoods, n_votes = np.empty((n_classes, votes.n_rows)), np.empty(votes.n_rows, np.int32)
-    weight_of = dict(zip(model.lfs, chain.weights.tolist(), strict=True))
-    silence = (model.estimate.bias - np.log(model.class_balance)) * chain.weights.mean()
-    for block in votes.blocks(model.abstain, 0, votes.n_rows, n_classes):
-        rows = slice(start, start := start + block.n_rows)
-        block.check()
-        table, scores = model.score_table(block.keys), np.empty((n_classes, block.n_rows))
-        table[:, :-1] *= np.array([weight_of[lf] for lf, _ in block.keys])[:, None]
-        block.score(table, silence, scores, n_votes[rows])
-        normalise(scores, vote_shares=False)
-        likelihoods[:, rows] = scores
+    likelihoods, n_votes = np.empty((len(model.classes), votes.n_rows)), np.empty(votes.n_rows, np.int32)
+    for rows, scores, counted in scored(model, votes, 0, votes.n_rows, chain.weights):
+        likelihoods[:, rows], n_votes[rows] = scores, counted
     return likelihoods, n_votes
 
 

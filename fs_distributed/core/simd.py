@@ -23,6 +23,16 @@ def _lowest_bit(context: Any, word: Any) -> Any:
     return types.int64(types.uint64), emit
 
 
+def _load_word(context: Any, text: Any, start: Any) -> Any:
+    """The eight bytes at any offset."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(text)(context, builder, args[0]).data
+        return builder.load(builder.bitcast(builder.gep(data, [args[1]]), ir.IntType(64).as_pointer()), align=1)
+
+    return types.uint64(text, types.int64), emit
+
+
 def _match(context: Any, codes: Any, start: Any, code: Any) -> Any:
     """Bit i says whether codes[start + i] == code. `codes` must be contiguous and long enough."""
 
@@ -64,5 +74,6 @@ def _transpose_tile(context: Any, source: Any, start: Any, step: Any, target: An
 
 popcount = intrinsic(_popcount)
 lowest_bit = intrinsic(_lowest_bit)
+load_word = intrinsic(_load_word)
 match = intrinsic(_match)
 transpose_tile = intrinsic(_transpose_tile)

@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
 
 from fs_distributed.core.encode_kernels import Array
@@ -68,6 +67,9 @@ def _from_series(series: Any) -> Column:
         return series.to_numpy()
     if series.dtype.name == "category":
         return series.array
+    if hasattr(series.array, "_mask"):  # pandas' own conversion of a nullable column is forty times slower.
+        cells, valid = pa.array(series.array._data), np.packbits(~series.array._mask, bitorder="little")
+        return pa.Array.from_buffers(cells.type, len(cells), [pa.py_buffer(valid), cells.buffers()[1]])
     return pa.array(series.array) if hasattr(series.array, "__arrow_array__") else series.to_numpy()
 
 
@@ -82,21 +84,6 @@ def arrow_column(table: Table, name: Any) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-
-
-def factorize(column: Column) -> tuple[Array, Any]:
-    """Each cell's index among the distinct cells (-1 for null), and those cells."""
-    if is_from(column, "pandas", "Categorical"):
-        return column.codes, column.categories
-    if isinstance(column, np.ndarray):
-        import pandas as pd
-
-        indexes, distinct = pd.factorize(column.astype(column.dtype.newbyteorder("="), copy=False))
-        return indexes, distinct
-    encoded = column if pa.types.is_dictionary(column.type) else pc.dictionary_encode(column)
-    if isinstance(encoded, pa.ChunkedArray):
-        encoded = encoded.combine_chunks()
-    return encoded.indices.cast(pa.int32()).fill_null(-1).to_numpy(), encoded.dictionary
 
 
 def to_pandas(table: pa.Table) -> Any:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from fs_distributed.core.evidence import Floats, Ints, Knowledge, share
-from fs_distributed.core.jit import kernel
+from fs_distributed.core.jit import kernel, summing_kernel
 from fs_distributed.estimators.dependence import Dependence, measure
 from fs_distributed.estimators.skill import MOST_SKILL, implied_balance, solve_skills
 from fs_distributed.estimators.votes import TINY, Table, Votes, normalised, ramp
@@ -187,18 +187,18 @@ def _fade(
     return faded
 
 
-@kernel
+@summing_kernel
 def _classes_of_pairs(
     indptr: Ints, indices: Ints, counts: Floats, lf: Ints, rates: Floats, balance: Floats, weight: Floats
 ) -> Floats:
     """(keys, classes): the key's meetings with other votes, each split by P(class | the two votes)."""
     n_keys, n_classes = rates.shape
-    seen, mine = np.zeros((n_keys, n_classes)), np.empty(n_classes)
+    seen, mine, own = np.zeros((n_keys, n_classes)), np.empty(n_classes), np.empty(n_classes)
     for a in range(n_keys):
         for truth in range(n_classes):
-            mine[truth] = rates[a, truth] * balance[truth]
+            mine[truth], own[truth] = rates[a, truth] * balance[truth], 0.0
         for entry in range(indptr[a], indptr[a + 1]):
-            b = indices[entry]
+            b = np.uint64(indices[entry])
             if lf[b] == lf[a]:
                 continue
             total = 0.0
@@ -206,8 +206,10 @@ def _classes_of_pairs(
                 total += mine[truth] * rates[b, truth]
             scale = counts[entry] / total
             to_a, to_b = scale * weight[b], scale * weight[a]
+            # Each key's own factor is left out here and applied once, at the end.
             for truth in range(n_classes):
-                joint = mine[truth] * rates[b, truth]
-                seen[a, truth] += joint * to_a
-                seen[b, truth] += joint * to_b
+                own[truth] += rates[b, truth] * to_a
+                seen[b, truth] += rates[a, truth] * to_b
+        for truth in range(n_classes):
+            seen[a, truth] = (seen[a, truth] + own[truth]) * mine[truth]
     return seen

@@ -13,7 +13,8 @@ import pyarrow as pa
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
-from fs_distributed.core.tables import arrow_column, factorize
+from fs_distributed.core.distinct import factorize
+from fs_distributed.core.tables import arrow_column
 from fs_distributed.graphs import shared
 from fs_distributed.scan.frame import Reader, Scan
 
