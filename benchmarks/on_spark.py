@@ -22,10 +22,6 @@ SHAPES = [
 ]
 
 
-def drain(batches):
-    yield pa.record_batch({"n": [sum(map(len, batches))]})
-
-
 def measure(spark, shape, scratch):
     folder, out = str(shape.folder(scratch)), scratch / "out"
     lfs = [f"lf_{lf}" for lf in range(shape.lfs)]
@@ -34,6 +30,9 @@ def measure(spark, shape, scratch):
         if shape.kind == "csv":
             return spark.read.csv(folder, ", ".join(f"{lf} tinyint" for lf in lfs), header=True)
         return spark.read.parquet(folder)
+
+    def drain(batches):
+        yield pa.record_batch({"n": [sum(map(len, batches))]})
 
     def write(frame):
         frame.write.mode("overwrite").parquet(str(out))

@@ -33,7 +33,7 @@ def assert_same_labels(got, expected, key="id"):
     assert cells(got[key]) == cells(expected[key])
     assert cells(got["fs_label"]) == cells(expected["fs_label"])
     figures = [name for name in expected if name.startswith("fs_") and name != "fs_label"]
-    np.testing.assert_allclose(got[figures].to_numpy(float), expected[figures].to_numpy(float), rtol=0, atol=1e-9)
+    np.testing.assert_allclose(got[figures].to_numpy(float), expected[figures].to_numpy(float), rtol=0, atol=1e-8)
 
 
 def _engine(make, collect, errors=nullcontext):

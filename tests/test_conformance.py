@@ -41,6 +41,14 @@ def class_in_one_partition():
 
 CASES = {
     "nulls and mixed types": (mixed_types, {"abstain": -1}),
+    "numbers of every type": (
+        lambda: mixed_types().assign(lf_3=lambda f: f.lf_2 > 0),
+        {"abstain": -1, "default_class": 1},
+    ),
+    "ties": (
+        lambda: sample(600, accuracies=[0.8, 0.8]),
+        {"abstain": -1, "class_balance": [0.5, 0.5], "fixed_accuracies": {"lf_0": 0.8, "lf_1": 0.8}},
+    ),
     "flyingsquid's convention": (lambda: recoded({-1: 0, 0: -1, 1: 1}, "int8"), {}),
     "awkward names and strings": (awkward_names, {}),
     "booleans": (lambda: recoded({-1: None, 0: False, 1: True}, "boolean"), {"prefix": "y_x", "probabilities": False}),
@@ -81,13 +89,13 @@ def test_errors_of_fitting(engine, case):
         fsd.label(engine.make(spoil(sample(3000))))
 
 
-@pytest.mark.parametrize("value", [7, 0.25])
-def test_errors_of_labeling(engine, value):
+@pytest.mark.parametrize(("value", "method"), [(7, "auto"), (0.25, "auto"), (2**32 + 1, "auto"), (0.25, "majority")])
+def test_errors_of_labeling(engine, value, method):
     frame = sample(300)
-    model = fsd.fit(frame, abstain=-1)
+    model = fsd.fit(frame, abstain=-1, method=method)
     with pytest.raises(fsd.ColumnError, match="'lf_3'"):
         fsd.label(engine.make(frame.drop(columns="lf_3")), model=model)
-    spoiled = engine.make(frame.assign(lf_3=np.where(frame.id == 200, value, frame.lf_3)))
+    spoiled = engine.make(frame.assign(lf_3=np.where(frame.id == 200, value, frame.lf_3.astype(int))))
     with pytest.raises(fsd.VoteError, match=f"'lf_3' holds the .*value {value}"), engine.errors():
         engine.collect(fsd.label(spoiled, model=model))
 

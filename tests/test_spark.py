@@ -22,17 +22,18 @@ def votes(tmp_path):
     return tmp_path / "votes"
 
 
-def test_labeling_is_lazy_and_other_columns_stay_in_the_jvm(spark, votes):
+@pytest.mark.parametrize(("method", "n_udfs"), [("auto", 0), ("majority", 1)])
+def test_labeling_is_lazy_and_other_columns_stay_in_the_jvm(spark, votes, method, n_udfs):
     frame = spark.read.parquet(str(votes)).selectExpr("*", "named_struct('tags', map('k', array(id))) AS nested")
-    model, tracker = fsd.fit(frame, abstain=-1), spark.sparkContext.statusTracker()
+    model, tracker = fsd.fit(frame, abstain=-1, method=method), spark.sparkContext.statusTracker()
     jobs = tracker.getJobIdsForGroup()
     labeled = fsd.label(frame, model=model)
     assert tracker.getJobIdsForGroup() == jobs
-    (python,) = [
-        line for line in labeled._jdf.queryExecution().executedPlan().toString().splitlines() if "EvalPython" in line
-    ]
-    assert "lf_0" in python or "c0" in python
-    assert not any(name in python for name in ("nested", "truth", "c5#", "c7#"))
+    plan = labeled._jdf.queryExecution().executedPlan().toString()
+    udfs = [line for line in plan.splitlines() if "EvalPython" in line]
+    assert len(udfs) == n_udfs
+    assert all("shiftleft" in udf or "<<" in udf for udf in udfs)
+    assert not any(name in udf for name in ("nested", "truth", "c5#", "c7#") for udf in udfs)
     assert labeled.select(*frame.columns).schema == frame.schema
     assert labeled.where("id = 7").first().nested.tags == {"k": [7]}
 

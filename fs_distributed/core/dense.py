@@ -25,19 +25,14 @@ _BLOCK_BYTES = 1 << 22
 
 
 class DenseVotes(Votes):
-    def __init__(
-        self, lfs: Sequence[str], cells: Sequence[Column], rows: Array | None = None, packed: bool = False
-    ) -> None:
-        """`rows` is the same data as one row-major array, where it is one: that is read in a single sweep.
-
-        If `packed`, it is int8 in which -128 stands for null.
-        """
+    def __init__(self, lfs: Sequence[str], cells: Sequence[Column], rows: Array | None = None) -> None:
+        """`rows` is the same data as one row-major array, where it is one: that is read in a single sweep."""
         self._order = sorted(range(len(lfs)), key=lambda i: name_order(lfs[i]))
         self.columns = tuple(lfs)
         self.lfs = tuple(lfs[i] for i in self._order)
         self.n_rows = len(cells[0])
         self._cells = [cells[i] for i in self._order]
-        self._rows, self._packed = rows, packed
+        self._rows = rows
 
     @classmethod
     def of(cls, table: Table, columns: Sequence[Any], lfs: Sequence[str]) -> DenseVotes:
@@ -70,7 +65,7 @@ class DenseVotes(Votes):
         shape = _padded(n_lfs, n_rows)
         codes = buffer[: shape[0] * shape[1]].reshape(shape)
         general: dict[int, Column] = {}
-        if self._rows is not None and (narrow_rows(for_kernel(self._rows[start:stop]), silent, codes) or self._packed):
+        if self._rows is not None and narrow_rows(for_kernel(self._rows[start:stop]), silent, codes):
             codes = codes[:n_lfs] if self.lfs == self.columns else codes[self._order]
         else:
             codes = codes[:n_lfs]

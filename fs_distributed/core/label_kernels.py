@@ -8,7 +8,7 @@ from fs_distributed.core.simd import LANES, lowest_bit, match
 
 _RUN = 2048
 """Rows whose sums stay in the first-level cache while every LF is added."""
-_TIE = 1e-9
+TIE = 1e-9
 
 
 @kernel
@@ -86,6 +86,6 @@ def decide(probabilities: Array, labels: Array, confidence: Array) -> None:
         for c in range(n_classes):
             line, mark = probabilities[c][start : start + _RUN], np.int32(n_classes + c)
             for i in range(len(top)):
-                sums[i] += mark * np.int32(line[i] >= top[i] - _TIE)
+                sums[i] += mark * np.int32(line[i] >= top[i] - TIE)
         for i in range(len(top)):
             chosen[i] = np.int16(sums[i] - n_classes) | -np.int16(sums[i] >= 2 * n_classes)

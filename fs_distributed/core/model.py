@@ -149,10 +149,7 @@ class LabelModel:
             if lf is None:
                 raise VoteError(f"The model never saw the source {name!r}. Fit again, or leave it out with lfs=.")
             if voted is None:
-                raise VoteError(
-                    f"{name!r} holds the value {value!r}, which the model never saw; it has {self.reading}. "
-                    "Correct the value, or fit again on votes that include it."
-                )
+                raise self.unseen(name, repr(value))
             if (line := line_of.get((lf, voted))) is not None:
                 known.append(row)
                 lines.append(line)
@@ -160,6 +157,12 @@ class LabelModel:
                 table[row, voted], table[row, -1] = self.estimate.unseen_weights[lf], 1
         table[known, :-1], table[known, -1] = self.estimate.scores[lines], 1
         return table
+
+    def unseen(self, lf: str, shown_value: str) -> VoteError:
+        return VoteError(
+            f"{lf!r} holds the value {shown_value}, which the model never saw; it has {self.reading}. "
+            "Correct the value, or fit again on votes that include it."
+        )
 
     def check(self, counts: VoteCounts) -> None:
         """Raises now what labeling the counted rows would raise."""

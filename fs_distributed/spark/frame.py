@@ -15,8 +15,6 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from fs_distributed.core.counting import count_stream
 from fs_distributed.core.counts import VoteCounts, merge
-from fs_distributed.core.dense import DenseVotes
-from fs_distributed.core.errors import VoteError
 from fs_distributed.core.frame import Fold, Frame, Merge, Result, Step
 from fs_distributed.core.labeling import Output
 from fs_distributed.core.model import LabelModel
@@ -25,6 +23,7 @@ from fs_distributed.core.values import Abstain, as_vote
 from fs_distributed.spark.batches import parts
 from fs_distributed.spark.folding import fold_batches, require_batch
 from fs_distributed.spark.packing import OddVotes, Packing, fits
+from fs_distributed.spark.scoring import can_score, score
 
 
 class SparkFrame(Frame):
@@ -90,6 +89,9 @@ class SparkFrame(Frame):
     def label(self, columns: Sequence[Any], model: LabelModel, output: Output) -> Frame:
         pack = all(fits(vote) or isinstance(vote, str) for vote in map(as_vote, model.classes))
         plain, packing = self._packing(columns, model.lfs, model.abstain, pack)
+        if can_score(model, packing.kinds):
+            labeled = score(plain, packing.names, packing.kinds, model, output)
+            return SparkFrame(labeled.toDF(*self.columns, *output.schema.names))
 
         def label_batch(*crossed: pd.Series) -> pd.DataFrame:
             return to_pandas(_label(packing, model, output, [pa.array(series) for series in crossed]))
@@ -140,10 +142,7 @@ def _count(packing: Packing, batches: Iterable[pa.RecordBatch]) -> VoteCounts:
 
 
 def _label(packing: Packing, model: LabelModel, output: Output, crossed: Sequence[pa.Array]) -> pa.Table:
-    try:
+    with suppress(OddVotes):
         return output.label(model, packing.votes(crossed[:-1]))
-    except OddVotes as odd:
-        lf, value = packing.lfs[odd.lf], crossed[-1][odd.row].as_py()
-    if value is not None:  # Raises the error that every other engine gives.
-        output.label(model, DenseVotes([lf], [pa.array([value])]))
-    raise VoteError(f"{lf!r} holds the value {value or '-127 or -128'}, which the model never saw. Correct it.")
+    lf, value = crossed[-1].drop_null()[0].as_py().split(":", 1)
+    raise model.unseen(packing.lfs[int(lf)], value)

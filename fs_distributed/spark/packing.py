@@ -1,4 +1,4 @@
-"""Packs votes in the JVM, eight to a long, because each column that crosses into Python costs more than its scan.
+"""Packs votes in the JVM, seven to a long, because each column that crosses into Python costs more than its scan.
 
 Expressions refer to columns by generated names, so no name or value of the user's is ever parsed as SQL.
 """
@@ -13,24 +13,42 @@ import pyarrow as pa
 from pyspark.sql import types
 
 from fs_distributed.core.dense import DenseVotes
-from fs_distributed.core.encode_kernels import Array
+from fs_distributed.core.encode_kernels import OFFSET, Array, for_kernel
+from fs_distributed.core.jit import kernel
 from fs_distributed.core.values import Abstain
 
-_NULL, _ODD, _LOWEST, _HIGHEST = -128, -127, -126, 127
-"""A byte holds a whole number from -126 to 127, or says null, or says that the value is something else."""
-_NUMBERS = (types.IntegralType, types.FloatType, types.DoubleType, types.BooleanType)
+NUMBERS = (types.IntegralType, types.FloatType, types.DoubleType, types.BooleanType)
+_PER_WORD, _BITS, _NULL = 7, 9, 256
+"""A field is a byte, or the ninth bit alone for null. A value that fits no byte makes its whole word null."""
 
 
 def fits(value: object) -> bool:
-    return isinstance(value, int) and _LOWEST <= value <= _HIGHEST
+    return isinstance(value, int) and abs(value) < OFFSET
+
+
+def as_byte(name: str, kind: types.DataType, fill: object = None) -> tuple[str, str]:
+    """SQL for a column as a tinyint, null where it is not one; and for whether it abstains by being null or NaN."""
+    if isinstance(kind, types.FractionalType):
+        return f"IF({name} = rint({name}), try_cast({name} AS tinyint), NULL)", f"{name} IS NULL OR isnan({name})"
+    number = f"tinyint({name})" if isinstance(kind, types.BooleanType) else name
+    number, silent = (f"coalesce({number}, {fill}Y)", "FALSE") if fits(fill) else (number, f"{name} IS NULL")
+    return number if _always_fits(kind) else f"try_cast({number} AS tinyint)", silent
+
+
+def _always_fits(kind: types.DataType) -> bool:
+    return isinstance(kind, types.BooleanType | types.ByteType)
+
+
+def balanced(terms: Sequence[str], operator: str) -> str:
+    """As a shallow tree, because Spark's parser and planner recurse."""
+    if len(terms) == 1:
+        return f"({terms[0]})"
+    half = len(terms) // 2
+    return f"({balanced(terms[:half], operator)} {operator} {balanced(terms[half:], operator)})"
 
 
 class OddVotes(Exception):
     """Some value did not fit its byte."""
-
-    def __init__(self, lf: int, row: int) -> None:
-        super().__init__(lf, row)
-        self.lf, self.row = lf, row
 
 
 @dataclass(frozen=True)
@@ -52,7 +70,7 @@ class Packing:
         abstain: Abstain,
         pack: bool,
     ) -> Packing:
-        packed = [lf for lf, kind in enumerate(kinds) if pack and isinstance(kind, _NUMBERS)]
+        packed = [lf for lf, kind in enumerate(kinds) if pack and isinstance(kind, NUMBERS)]
         return cls(lfs, names, kinds, packed, abstain)
 
     @property
@@ -60,44 +78,45 @@ class Packing:
         return sorted({*range(len(self.lfs))} - {*self.packed})
 
     def expressions(self) -> list[str]:
-        fields = [f"shiftleft({self._byte(lf)} & 255L, {8 * (i % 8)})" for i, lf in enumerate(self.packed)]
-        words = [" | ".join(fields[first : first + 8]) for first in range(0, len(fields), 8)]
+        fields = [f"shiftleft({self._field(lf)}, {_BITS * (i % _PER_WORD)})" for i, lf in enumerate(self.packed)]
+        words = [" | ".join(fields[first : first + _PER_WORD]) for first in range(0, len(fields), _PER_WORD)]
         return words + [self.names[lf] for lf in self._unpacked]
 
     def first_odd_value(self) -> str:
-        """For an error message: the row's first value that does not fit its byte."""
-        wide = [lf for lf in self.packed if not isinstance(self.kinds[lf], types.BooleanType | types.ByteType)]
-        cases = [f"IF({self._byte(lf)} = {_ODD}Y, string({self.names[lf]}), NULL)" for lf in wide]
+        """For an error message: "LF's index:value" of the row's first value that fits no byte."""
+        wide = [lf for lf in self.packed if not _always_fits(self.kinds[lf])]
+        cases = [f"IF({self._field(lf)} IS NULL, concat('{lf}:', string({self.names[lf]})), NULL)" for lf in wide]
         return f"coalesce({', '.join([*cases, 'string(NULL)'])})"
 
-    def _byte(self, lf: int) -> str:
+    def _field(self, lf: int) -> str:
         name, kind = self.names[lf], self.kinds[lf]
-        if isinstance(kind, types.BooleanType):
-            return f"coalesce(tinyint({name}), {_NULL}Y)"
-        silent, whole = f"{name} IS NULL", f"{name} >= {_LOWEST}"
-        if not isinstance(kind, types.ByteType):
-            whole += f" AND {name} <= {_HIGHEST}"
-        if isinstance(kind, types.FractionalType):
-            silent, whole = f"{silent} OR isnan({name})", f"{whole} AND {name} = rint({name})"
+        byte, silent = as_byte(name, kind)
+        if _always_fits(kind):
+            return f"coalesce({byte} & 255L, {_NULL}L)"
         if isinstance(self.abstain, int) and not fits(self.abstain):
             silent += f" OR {name} = {self.abstain:d}"
-        return f"CASE WHEN {whole} THEN tinyint({name}) WHEN {silent} THEN {_NULL}Y ELSE {_ODD}Y END"
+        return f"IF({silent}, {_NULL}L, {byte} & 255L)"
 
     def votes(self, crossed: Sequence[pa.Array | pa.ChunkedArray]) -> DenseVotes:
         """The votes in the results of `expressions`. Raises OddVotes."""
-        n_words = -(-len(self.packed) // 8)
-        if not n_words:
-            return DenseVotes(self.lfs, crossed)
-        words = np.column_stack([word.to_numpy() for word in crossed[:n_words]])
-        rows: Array = words.astype("<i8", copy=False).view(np.int8)[:, : len(self.packed)]
-        if (odd := rows == _ODD).any():
-            row, position = divmod(int(odd.argmax()), len(self.packed))
-            raise OddVotes(self.packed[position], row)
-        cells = [
-            column.view(bool) if isinstance(self.kinds[lf], types.BooleanType) else column
-            for lf, column in zip(self.packed, rows.T, strict=True)
-        ]
-        if len(self.packed) == len(self.lfs):
-            return DenseVotes(self.lfs, cells, rows, packed=True)
-        cells = [pa.array(cell, mask=cell.view(np.int8) == _NULL) for cell in cells]
+        n_words = -(-len(self.packed) // _PER_WORD)
+        if any(word.null_count for word in crossed[:n_words]):
+            raise OddVotes
+        cells = []
+        for position, word in enumerate(crossed[:n_words]):
+            values, validity = _unpack(for_kernel(word.to_numpy()))
+            for field, lf in enumerate(self.packed[position * _PER_WORD :][:_PER_WORD]):
+                buffers = [pa.py_buffer(np.packbits(validity[field], bitorder="little")), pa.py_buffer(values[field])]
+                column = pa.Array.from_buffers(pa.int8(), len(word), buffers)
+                cells.append(column.cast(pa.bool_()) if isinstance(self.kinds[lf], types.BooleanType) else column)
         return DenseVotes([self.lfs[lf] for lf in (*self.packed, *self._unpacked)], [*cells, *crossed[n_words:]])
+
+
+@kernel
+def _unpack(words: Array) -> tuple[Array, Array]:
+    values, validity = np.empty((_PER_WORD, len(words)), np.int8), np.empty((_PER_WORD, len(words)), np.bool_)
+    for field in range(_PER_WORD):
+        value, valid, shift = values[field], validity[field], _BITS * field
+        for row in range(len(words)):
+            value[row], valid[row] = np.int8(words[row] >> shift), (words[row] >> shift) & _NULL == 0
+    return values, validity
