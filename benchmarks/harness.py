@@ -1,6 +1,7 @@
 """Timing, made-up inputs of every shape, and the tables in docs/."""
 
 import re
+import shutil
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,11 +18,16 @@ ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
 
 
-def timed(rounds, **contenders):
-    """Each contender's best time. They take turns, so that a slow spell of the machine hits all alike."""
+def timed(rounds, clear=None, **contenders):
+    """Each contender's best time. They take turns, so that a slow spell of the machine hits all alike.
+
+    The folder `clear` is removed before each turn, off the clock.
+    """
     best = dict.fromkeys(contenders, np.inf)
     for _ in range(rounds):
         for name, contender in contenders.items():
+            if clear:
+                shutil.rmtree(clear, ignore_errors=True)
             start = time.perf_counter()
             contender()
             best[name] = min(best[name], time.perf_counter() - start)

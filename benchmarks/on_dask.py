@@ -1,7 +1,5 @@
 """On Dask: the accessor and the command line's job, beside the bare scan and the bare copy."""
 
-import shutil
-
 import dask.dataframe as dd
 import numpy as np
 from distributed import Client
@@ -41,11 +39,9 @@ def measure(shape, scratch, scheduler=None):
         return read()[[f"lf_{lf}" for lf in range(shape.lfs)]]
 
     def write(frame):
-        shutil.rmtree(out, ignore_errors=True)
         frame.to_parquet(out, write_index=False)
 
     def command(run):
-        shutil.rmtree(out, ignore_errors=True)
         with Job.open(folder, {"abstain": -1, "scheduler": scheduler}) as job:
             run(job)
 
@@ -59,7 +55,7 @@ def measure(shape, scratch, scheduler=None):
     }
     if shape.kind in ("int8", "int64") and shape.lfs <= 200 and shape.classes == 2:
         contenders["gram"] = lambda: votes().map_partitions(gram, meta=np.zeros((0, 0, 0))).compute()
-    times = timed(2 if shape.lfs > 200 or shape.parts > 8 or shape.kind == "csv" else 3, **contenders)
+    times = timed(1 if shape.lfs > 200 or shape.parts > 100 else 2 if shape.kind == "csv" else 3, out, **contenders)
     fit_goal, job_goal = (4 if shape.lfs == 2000 else 1.5 if shape == BASE else 2, 1.5) if shape.rows >= 1e6 else (0, 0)
     return {
         "votes": shape,

@@ -1,7 +1,6 @@
 """On Spark and Spark Connect, beside the bare scan and the bare copy."""
 
 import os
-import shutil
 import sys
 
 import pyarrow as pa
@@ -13,7 +12,7 @@ from fs_distributed.jobs import Job
 SHAPES = [
     BASE,
     Shape(1000, parts=1),
-    Shape(30_000_000, 3),
+    Shape(20_000_000, 3),
     Shape(2_000_000, 200),
     Shape(200_000, 2000),
     Shape(2_000_000, classes=10),
@@ -35,10 +34,9 @@ def measure(spark, shape, scratch):
         yield pa.record_batch({"n": [sum(map(len, batches))]})
 
     def write(frame):
-        frame.write.mode("overwrite").parquet(str(out))
+        frame.write.parquet(str(out))
 
     def command():
-        shutil.rmtree(out, ignore_errors=True)
         with Job.open(folder, {"abstain": -1, "engine": "spark"}) as job:
             job.label(out)
 
@@ -48,9 +46,9 @@ def measure(spark, shape, scratch):
     }
     if shape == BASE:
         contenders["arrow"] = lambda: read().mapInArrow(drain, "n long").collect()
-    times = timed(3 if shape.lfs < 1000 else 2, **contenders)
+    times = timed(4 if shape == BASE else 2, **contenders)
     contenders = {"copy": lambda: write(read()), "job": lambda: write(fsd.label(read(), abstain=-1))}
-    times |= timed(2 if shape.lfs < 1000 else 1, **contenders, **{"command": command} if shape == BASE else {})
+    times |= timed(2 if shape.lfs < 200 else 1, out, **contenders, **{"command": command} if shape == BASE else {})
     fit_goal, job_goal = (1.75 if shape == BASE else 2, 1.75) if shape.rows > 1000 else (0, 0)
     return {
         "votes": shape,

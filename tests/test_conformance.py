@@ -52,6 +52,7 @@ CASES = {
     "flyingsquid's convention": (lambda: recoded({-1: 0, 0: -1, 1: 1}, "int8"), {}),
     "awkward names and strings": (awkward_names, {}),
     "booleans": (lambda: recoded({-1: None, 0: False, 1: True}, "boolean"), {"prefix": "y_x", "probabilities": False}),
+    "many LFs": (lambda: sample(600, accuracies=[0.7] * 20), {"abstain": -1}),
     "many classes": (lambda: sample(1500, class_balance=[1 / 40] * 40), {"method": "triplet_median"}),
     "large values": (lambda: recoded({-1: -999, 0: -128, 1: 2**40}, "int64"), {"abstain": -999}),
     "a class in one partition": (class_in_one_partition, {"default_class": 0}),

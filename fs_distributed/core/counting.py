@@ -11,6 +11,8 @@ from scipy import sparse
 from fs_distributed.core.blocks import Block, Votes
 from fs_distributed.core.count_kernels import compress
 from fs_distributed.core.counts import Segment, VoteCounts, check_size, merge
+from fs_distributed.core.dense import DenseVotes
+from fs_distributed.core.encode_kernels import Array
 from fs_distributed.core.threads import over_rows
 from fs_distributed.core.triples import Triples, add_triples
 from fs_distributed.core.values import Abstain, Key, key_order
@@ -36,6 +38,12 @@ def count_stream(stream: Iterable[Votes], abstain: Abstain) -> VoteCounts:
     for votes in stream:
         counter.add(votes)
     return counter.result()
+
+
+def count_weighted(votes: DenseVotes, weights: Array, abstain: Abstain) -> VoteCounts:
+    """As if each row stood `weights` times: one exact count for each binary digit of the weights."""
+    digits = range(int(weights.max()).bit_length())
+    return merge(count_votes(votes.take(np.flatnonzero(weights >> d & 1)), abstain).scaled(1 << d) for d in digits)
 
 
 class Counter:

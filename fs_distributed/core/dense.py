@@ -47,7 +47,9 @@ class DenseVotes(Votes):
 
     def take(self, rows: Array | slice, prefix: str = "") -> DenseVotes:
         cells = [c[rows] if isinstance(rows, slice) else c.take(rows) for c in self._cells]
-        return DenseVotes([prefix + lf for lf in self.lfs], cells)
+        taken = DenseVotes([prefix + lf for lf in self.lfs], cells)
+        taken.columns = tuple(prefix + lf for lf in self.columns)
+        return taken
 
     def beside(self, other: DenseVotes) -> DenseVotes:
         return DenseVotes(self.lfs + other.lfs, self._cells + other._cells)

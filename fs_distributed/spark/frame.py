@@ -13,9 +13,9 @@ from pyspark.sql import functions, types
 from pyspark.sql.pandas.functions import pandas_udf
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from fs_distributed.core.counting import count_stream
+from fs_distributed.core.counting import count_stream, count_weighted
 from fs_distributed.core.counts import VoteCounts, merge
-from fs_distributed.core.frame import Fold, Frame, Merge, Result, Step
+from fs_distributed.core.frame import Fold, Frame, Merge, Result, Step, fold_parts
 from fs_distributed.core.labeling import Output
 from fs_distributed.core.model import LabelModel
 from fs_distributed.core.tables import to_pandas, with_columns
@@ -24,6 +24,9 @@ from fs_distributed.spark.batches import parts
 from fs_distributed.spark.folding import fold_batches, require_batch
 from fs_distributed.spark.packing import OddVotes, Packing, fits
 from fs_distributed.spark.scoring import can_score, score
+
+_FEW_LFS = 12
+"""So few LFs make few distinct rows, which the JVM tallies far faster than it sends rows to Python."""
 
 
 class SparkFrame(Frame):
@@ -80,7 +83,10 @@ class SparkFrame(Frame):
         def counted(pack: bool) -> VoteCounts:
             plain, packing = self._packing(columns, lfs, abstain, pack)
             crossing = [f"{expression} AS v{index}" for index, expression in enumerate(packing.expressions())]
-            return fold_batches(plain.selectExpr(*crossing), partial(_count, packing), merge)
+            packed = plain.selectExpr(*crossing)
+            if len(packing.packed) == len(lfs) <= _FEW_LFS:
+                return fold_batches(packed.groupBy(*packed.columns).count(), partial(_count_distinct, packing), merge)
+            return fold_batches(packed, partial(_count, packing), merge)
 
         with suppress(OddVotes), _compilable_methods(self.native.sparkSession):
             return counted(pack=True)
@@ -139,6 +145,13 @@ def _extended(step: Step, part: pa.Table) -> pa.Table:
 
 def _count(packing: Packing, batches: Iterable[pa.RecordBatch]) -> VoteCounts:
     return count_stream((packing.votes(part.columns) for part in parts(batches, None, None)), packing.abstain)
+
+
+def _count_distinct(packing: Packing, batches: Iterable[pa.RecordBatch]) -> VoteCounts:
+    def count_part(part: pa.Table) -> VoteCounts:
+        return count_weighted(packing.votes(part.columns[:-1]), part["count"].to_numpy(), packing.abstain)
+
+    return fold_parts(count_part, merge, parts(batches, None, None))
 
 
 def _label(packing: Packing, model: LabelModel, output: Output, crossed: Sequence[pa.Array]) -> pa.Table:

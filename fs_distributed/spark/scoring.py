@@ -18,6 +18,8 @@ from fs_distributed.spark.packing import NUMBERS, as_byte, balanced
 
 _WIDEST_RANGE = 8
 _GROUP = 6
+_MOST_LFS = 256
+"""Far past this, the generated code outgrows what the JVM compiles in good time, and the UDF is faster."""
 _VOTE_BITS, _FRACTION_BITS = 14, 34
 """A vote is one long: its log-odds in fixed point, above a count of 1. So one exact sum gives both."""
 
@@ -26,6 +28,7 @@ def can_score(model: LabelModel, kinds: Sequence[types.DataType]) -> bool:
     values = _values(model)
     return (
         len(model.classes) == 2
+        and len(kinds) <= _MOST_LFS
         and not model.estimate.vote_shares
         and all(isinstance(kind, NUMBERS) for kind in kinds)
         and all(isinstance(value, int) and abs(value) <= _WIDEST_RANGE for value in values)
