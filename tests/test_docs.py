@@ -36,7 +36,8 @@ def test_commands_run(name, run_cli, tmp_path, monkeypatch):
 def test_links_and_anchors_exist():
     for page in PAGES.values():
         for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
-            assert (linked := page.parent / target).exists(), (page.name, target)
+            linked = page.parent / target
+            assert linked.exists(), (page.name, target)
             if anchor:
                 headings = re.findall(r"(?m)^#+ (.*)", linked.read_text())
                 assert anchor in [heading.lower().replace(" ", "-") for heading in headings], (page.name, anchor)
