@@ -18,8 +18,8 @@ _KEY_BYTES = 16
 def index_strings(offsets: Array, text: Array, indexes: Array) -> Array:
     """Writes each string's number, from 1, and returns a row on which each occurs; none if there are too many."""
     masks = np.zeros((_KEY_BYTES + 1, 2), np.uint64)
-    for length in range(_KEY_BYTES + 1):
-        masks[length].view(np.uint8)[:length] = 255
+    for n_bytes in range(_KEY_BYTES + 1):
+        masks[n_bytes].view(np.uint8)[:n_bytes] = 255
     table = np.zeros((1 << _SLOT_BITS, 4), np.uint64)
     rows, tail = np.empty(_MOST_DISTINCT, np.int64), np.zeros(2 * _KEY_BYTES, np.uint8)
     # The last strings are read from a padded copy, so that no load passes the end of the text.
@@ -32,7 +32,7 @@ def index_strings(offsets: Array, text: Array, indexes: Array) -> Array:
             low, high = load_word(text, start), load_word(text, start + 8)
         else:
             low, high = load_word(tail, start - edge), load_word(tail, start - edge + 8)
-        kept = min(length, np.uint64(_KEY_BYTES))
+        kept = np.minimum(length, np.uint64(_KEY_BYTES))
         low, high = low & masks[kept, 0], high & masks[kept, 1]
         mixed = (low + length) * np.uint64(0x9E3779B97F4A7C15) + high * np.uint64(0xC2B2AE3D27D4EB4F)
         slot = mixed >> np.uint64(64 - _SLOT_BITS)

@@ -57,7 +57,7 @@ def measure_skew(votes: Votes, seen: Correlations, dependence: Dependence) -> Sk
     segment = int(np.where(np.isnan(evidence.segment_triples), 0, evidence.segment_rows).argmax())
     n_rows, existed = evidence.segment_rows[segment], evidence.segment_lfs[segment]
     signs, rates = 2.0 * votes.named - 1, evidence.segment_keys[segment] / n_rows
-    means = np.bincount(votes.lf, signs * rates, votes.n_lfs)
+    means = np.bincount(votes.lf, signs * rates, votes.n_lfs).astype(np.float64)
     scale = signs * seen.spread * existed[votes.lf]
     with_others = scale * (seen.values @ scale)
     through_pairs = 3 * with_others @ (means.sum() - 2 * means[votes.lf])

@@ -63,7 +63,7 @@ def _least_squares(
             leaning[this] += weight * (agree[pair] - chance * both[pair]) / (1 - chance)
             met[this] += weight * both[pair]
     usual = np.sum(np.abs(leaning)) / met.sum() + TINY
-    skills = prior * np.clip(1 + 2 * leaning / met / usual, 0.0, 1.0)
+    skills: Floats = prior * np.clip(1 + 2 * leaning / met / usual, 0.0, 1.0)
     for _ in range(ROUNDS):
         top, bottom = prior * prior_votes, prior_votes.copy()
         for pair in range(len(both)):

@@ -80,7 +80,7 @@ def _class_shares(correlations: Floats) -> Floats:
     roots, others = np.full(len(correlations), 0.5), 1 - np.eye(len(correlations))
     for _ in range(50):
         roots = (roots + np.clip(share(correlations @ roots, others @ roots**2), 0, 1)) / 2
-    return roots**2
+    return np.asarray(roots**2)
 
 
 def _transitions(across_now: Floats, across_next: Floats, balance: Floats, noise: float) -> Floats:
