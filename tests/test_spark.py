@@ -5,6 +5,7 @@ import os
 import sys
 
 import pandas as pd
+import psutil
 import pytest
 from support import ROOT, assert_same_labels, free_port, run, sample, spark_frame
 
@@ -161,7 +162,9 @@ def submit(tmp_path_factory):
     master = run(CONFIGS / "standalone.sh", "start", env=env).stdout.strip()
     command = ("spark-submit", "--properties-file", CONFIGS / "standalone.properties", "--master", master)
     yield lambda *arguments, **options: run(*command, *arguments, cwd=folder, **options)
+    daemons = [psutil.Process(int(file.read_text())) for file in folder.glob("*.pid")]
     run(CONFIGS / "standalone.sh", "stop", env=env)
+    assert (len(daemons), psutil.wait_procs(daemons, timeout=20)[1]) == (2, [])
 
 
 def test_an_executor_killed_mid_count_changes_nothing(submit, votes, tmp_path):

@@ -10,7 +10,7 @@ export SPARK_LOCAL_IP=127.0.0.1
 export SPARK_MASTER_OPTS="-Dspark.master.rest.enabled=false"
 
 # A process id may have been reused since it was written down.
-is_running() { [ -f "$run_dir/$1.pid" ] && ps -o args= -p "$(cat "$run_dir/$1.pid")" | grep -qi "spark.deploy.$1"; }
+is_running() { [ -f "$run_dir/$1.pid" ] && ps -ww -o args= -p "$(cat "$run_dir/$1.pid")" | grep -qi "spark.deploy.$1"; }
 
 launch() {
   local role=$1
