@@ -176,3 +176,11 @@ def test_options_settle_a_file(cli, tmp_path):
         "--header-row=2",
     )
     assert_clean_labels(tmp_path / "out")
+
+
+def test_joining_files_never_rounds_a_large_integer(run_cli, tmp_path):
+    (tmp_path / "in").mkdir()
+    for name, big in (("a", 2**60 + 1), ("b", 0.5)):
+        CLEAN.assign(big=big).to_parquet(tmp_path / "in" / f"{name}.parquet")
+    with pytest.raises(SystemExit, match="'big' is int64 in one file and double in another"):
+        run_cli("label", tmp_path / "in", tmp_path / "out", "--abstain=-1")

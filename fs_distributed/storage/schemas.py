@@ -60,9 +60,19 @@ def conform(
     found = {spelling[name]: column for name, column in zip(table.column_names, table.columns, strict=True)}
     constants = {spelling[name]: value for name, value in constants.items()}
     columns = [
-        found[field.name].cast(field.type)
+        _cast(found[field.name], field)
         if field.name in found
         else pa.repeat(pa.scalar(constants.get(field.name)).cast(field.type), table.num_rows)
         for field in schema
     ]
     return pa.Table.from_arrays(columns, schema=schema)
+
+
+def _cast(column: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:
+    try:
+        return column.cast(field.type)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise ColumnError(
+            f"Column {field.name!r} is {column.type} in one file and {field.type} in another, which cannot hold "
+            f"its values ({error}). Make them agree."
+        ) from None
