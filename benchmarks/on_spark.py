@@ -48,7 +48,12 @@ def measure(spark, shape, scratch):
         contenders["arrow"] = lambda: read().mapInArrow(drain, "n long").collect()
     times = timed(4 if shape == BASE else 2, **contenders)
     contenders = {"copy": lambda: write(read()), "job": lambda: write(fsd.label(read(), abstain=-1))}
-    times |= timed(2 if shape == BASE or shape.rows == 1000 else 1, out, **contenders, **{"command": command} if shape == BASE else {})
+    times |= timed(
+        2 if shape == BASE or shape.rows == 1000 else 1,
+        out,
+        **contenders,
+        **{"command": command} if shape == BASE else {},
+    )
     fit_goal, job_goal = (1.75 if shape == BASE else 2, 1.75) if shape.rows > 1000 else (0, 0)
     return {
         "votes": shape,
