@@ -102,7 +102,7 @@ def _classes_in(plan: _Plan, part: Table, name: Any) -> Array:
         raise_rejected({str(name): str(reason)})
     indexes = [SILENT]
     for value in values:
-        index = plan.reading.class_of(value)
+        index = plan.reading.class_named(value)
         if index is None and value != -1:
             raise VoteError(
                 f"{name!r} holds {value!r}, but the classes are {listed(plan.reading.classes)}. "

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any, Unpack
 
 import numpy as np
@@ -11,7 +12,8 @@ import numpy as np
 from fs_distributed.core.columns import folded
 from fs_distributed.core.counts import VoteCounts
 from fs_distributed.core.errors import FlyingSquidWarning, NotEnoughDataError, OptionError, listed
-from fs_distributed.core.evidence import Floats, Knowledge
+from fs_distributed.core.evidence import Estimate, Floats, Knowledge
+from fs_distributed.core.labeling import normalise
 from fs_distributed.core.model import LabelModel
 from fs_distributed.core.options import UNSET, SolveOptions, check_options, choice
 from fs_distributed.core.profile import Profile
@@ -47,11 +49,13 @@ def solve_quietly(counts: VoteCounts, options: SolveOptions) -> LabelModel:
         raise NotEnoughDataError(f"No LF votes on any of the {counts.n_rows:,} rows. Check lfs= and abstain=.")
     knowledge = Knowledge(
         class_balance=_class_balance(reading, options),
-        dependencies=_dependencies(counts.lfs, options.get("dependencies") or ()),
-        prior_accuracies=_accuracies(counts.lfs, "prior_accuracies", options.get("prior_accuracies") or {}),
-        fixed_accuracies=_accuracies(counts.lfs, "fixed_accuracies", options.get("fixed_accuracies") or {}),
+        dependencies=_dependencies(counts.lfs, options.get("dependencies")),
+        prior_accuracies=_accuracies(counts.lfs, "prior_accuracies", options.get("prior_accuracies")),
+        fixed_accuracies=_accuracies(counts.lfs, "fixed_accuracies", options.get("fixed_accuracies")),
     )
-    default = options.get("default_class")
+    default = evidence.silent_class if method == "auto" else None
+    if (name := options.get("default_class")) is not None:
+        default = reading.option_class("default_class", name)
     solved = estimate(evidence, method, knowledge)
     return LabelModel(
         lfs=counts.lfs,
@@ -63,9 +67,19 @@ def solve_quietly(counts: VoteCounts, options: SolveOptions) -> LabelModel:
         method=method,
         n_rows=counts.n_rows,
         columns=counts.columns,
-        default_class=None if default is None else reading.classes[reading.option_class("default_class", default)],
+        default_class=None if default is None else reading.classes[default],
+        default_probabilities=None if default is None else _default_probabilities(solved, default),
         chain=counts.steps and estimate_chain(evidence, solved, counts.steps, reading),
     )
+
+
+def _default_probabilities(solved: Estimate, default: int) -> Floats:
+    """Those of a row without votes, with the default class raised, if need be, to twice the next most probable."""
+    probabilities = solved.bias[:, None].copy()
+    normalise(probabilities, solved.vote_shares)
+    shares = np.maximum(probabilities[:, 0], 1e-12)
+    shares[default] = max(shares[default], 2 * np.delete(shares, default).max())
+    return np.asarray(shares / shares.sum())
 
 
 def _shares(balance: Any) -> Floats:
@@ -109,9 +123,9 @@ def _lf_index(lfs: Sequence[str], option: str, name: Any) -> int:
     return similar[0]
 
 
-def _dependencies(lfs: Sequence[str], pairs: Sequence[Sequence[Any]]) -> tuple[tuple[int, int], ...]:
+def _dependencies(lfs: Sequence[str], pairs: Sequence[Sequence[Any]] | None) -> tuple[tuple[int, int], ...]:
     edges = set()
-    for pair in pairs:
+    for pair in () if pairs is None else pairs:
         ends = sorted({_lf_index(lfs, "dependencies", name) for name in pair} if np.ndim(pair) == 1 else ())
         if len(ends) != 2:
             raise OptionError(f"dependencies= takes pairs of different LFs, like [('lf_a', 'lf_b')]; not {pair!r}.")
@@ -119,9 +133,10 @@ def _dependencies(lfs: Sequence[str], pairs: Sequence[Sequence[Any]]) -> tuple[t
     return tuple(sorted(edges))
 
 
-def _accuracies(lfs: Sequence[str], option: str, given: Mapping[Any, float]) -> dict[int, float]:
-    if not hasattr(given, "items") or not all(
-        isinstance(p, float | np.floating) and 0 < p < 1 for _, p in given.items()
-    ):
-        raise OptionError(f"{option}= maps LF names to numbers above 0 and below 1, not {given!r}.")
-    return {_lf_index(lfs, option, name): float(accuracy) for name, accuracy in given.items()}
+def _accuracies(lfs: Sequence[str], option: str, given: Mapping[Any, float] | None) -> dict[int, float]:
+    """As `model.accuracies` and `evaluate` give them: NaN is unknown, and 0 or 1 means very nearly that."""
+    given = {} if given is None else given
+    if not hasattr(given, "items") or not all(isinstance(p, Real) and not (p < 0 or p > 1) for _, p in given.items()):
+        raise OptionError(f"{option}= maps LF names to numbers from 0 to 1, not {given!r}.")
+    known = {name: float(p) for name, p in given.items() if p == p}
+    return {_lf_index(lfs, option, name): {0.0: 0.001, 1.0: 0.999}.get(p, p) for name, p in known.items()}

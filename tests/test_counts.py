@@ -109,9 +109,11 @@ def test_partitioning_and_order_change_neither_model_nor_labels(seed, n_parts, m
 def test_triples_equal_numpy(votes):
     votes = np.minimum(votes[:, :6], 1)
     signs = np.array([-1, 1, 0])[votes]
-    expected = sum(signs[:, trio].prod(axis=1).sum() for trio in permutations(range(votes.shape[1]), 3))
+    products = np.array([signs[:, trio].prod(axis=1) for trio in permutations(range(votes.shape[1]), 3)])
     if len(votes):
-        assert fsd.count(votes).abstaining(-1).evidence([0, 1]).segment_triples.tolist() == [expected]
+        assert fsd.count(votes).abstaining(-1).evidence([0, 1]).segment_triples.tolist() == [
+            [products.sum(), abs(products).sum()]
+        ]
 
 
 @given(

@@ -18,7 +18,11 @@ def test_round_trips(kind, tmp_path):
     make, holder = KINDS[kind]
     words = sample().filter(like="lf_").apply(lambda column: column.map({0: "häm", 1: "spam"})).assign(lf_silent=None)
     sequences = make_sequences(2, 100, [0.8] * 3)
-    for made in (make(words), make(words == "spam"), make(sequences, abstain=-1, sequence="video", order_by="frame")):
+    for made in (
+        make(words),
+        make(words == "spam", abstain=None),
+        make(sequences, abstain=-1, sequence="video", order_by="frame"),
+    ):
         made.save(tmp_path / "new" / "file")
         loaded = holder.load(tmp_path / "new" / "file")
         assert (loaded, repr(loaded)) == (made, repr(made))

@@ -1,4 +1,4 @@
-"""Tells FlyingSquid's -1/0/+1 votes from Snorkel's, which use the same three values."""
+"""Tells apart ways of voting that use the same values, by how the values occur together."""
 
 from itertools import combinations
 
@@ -9,6 +9,16 @@ from fs_distributed.core.counts import VoteCounts
 
 _VALUES = (-1, 0, 1)
 _STANDARD_ERRORS = 3.0
+
+
+def looks_one_sided(counts: VoteCounts) -> bool:
+    """For votes of 0 and 1: whether no LF ever abstains, and a 1 is outvoted by more than two to one."""
+    cells = sum(segment.n_rows * len(segment.lfs) for segment in counts.segments)
+    singles = counts.pairs.diagonal()
+    ones = np.array([value == 1 for _, value in counts.keys], np.float64)
+    together = 2 * (ones @ counts.pairs @ ones - ones @ singles)
+    against = ones @ counts.pairs @ (1 - ones) + (1 - ones) @ counts.pairs @ ones
+    return bool(np.isclose(singles.sum(), cells) and against > 2 * together)
 
 
 def is_flyingsquid(counts: VoteCounts) -> bool:

@@ -57,9 +57,9 @@ def parsing(source: str, kind: str) -> Iterator[None]:
 def check_format(header: Any, name: str, version: int, source: str) -> None:
     if header["format"] != name:
         raise ValueError(header["format"])
-    if header["version"] != version:
+    if not 1 <= header["version"] <= version:
         raise StorageError(
-            f"{source} has format version {header['version']}, and this release reads version {version}. "
+            f"{source} has format version {header['version']}, and this release reads versions up to {version}. "
             "Upgrade fs-distributed."
         )
 

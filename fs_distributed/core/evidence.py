@@ -36,7 +36,8 @@ class Evidence:
     segment_keys: Floats
     """(segments, keys): rows on which the key appears."""
     segment_triples: Floats | None = None
-    """With two classes, voted as -1 and 1: the products of three different LFs' votes, summed; NaN if unknown."""
+    """(segments, 2), with two classes voted as -1 and 1: the sum of the products of three different LFs' votes,
+    and the number of those products. Both are 0 where triples were not counted."""
 
     @property
     def n_rows(self) -> float:
@@ -58,6 +59,17 @@ class Evidence:
     @property
     def coverage(self) -> Floats:
         return share(self.lf_votes, self.lf_rows)
+
+    @property
+    def silent_class(self) -> int | None:
+        """If every vote names one of two classes, the other: it shows only as silence."""
+        named = set(self.key_class.tolist())
+        return 1 - named.pop() if len(self.classes) == 2 and len(named) == 1 else None
+
+    def sum_coexisting(self, by_lf: Floats) -> Floats:
+        """For each LF, the sum of the other LFs' lines of `by_lf`, each times the rows on which both existed."""
+        by_segment = self.segment_rows[:, None] * (self.segment_lfs @ by_lf)
+        return np.asarray(self.segment_lfs.T @ by_segment - self.lf_rows[:, None] * by_lf)
 
     def pair_rows(self) -> Floats:
         """(LFs, LFs): rows on which both existed. Read-only, and free of memory for one segment."""
@@ -113,6 +125,10 @@ class Estimate:
     """Sentences for the user on how far to trust this estimate."""
     vote_shares: bool = False
     """Majority vote: probabilities are the summed scores over their total, with no softmax."""
+    trust: float | None = None
+    """From 0 to 1: how far the counts bore out independent LFs. None for a method that does not test that."""
+    sharpness: float = 1.0
+    """The factor that calibrates `bias` and `scores`, and is already in them. Sequences take it out."""
 
 
 def share(part: Any, whole: Any) -> Floats:

@@ -85,6 +85,8 @@ def explain(model: LabelModel, row: Any) -> pd.DataFrame:
     lookup = model.score_table(block.keys)
     cast = [key for key, counted in zip(block.keys, lookup[:, -1], strict=True) if counted]
     scores = np.vstack([model.estimate.bias, lookup[lookup[:, -1] > 0, :-1]])
+    if not cast and (default := model.default_probabilities) is not None:
+        scores[0] = default if model.estimate.vote_shares else np.log(default)
     if not model.estimate.vote_shares:
         scores -= scores.mean(axis=1, keepdims=True)  # Only differences between classes matter.
     probabilities = scores.sum(axis=0)[:, None]

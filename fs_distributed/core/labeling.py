@@ -54,6 +54,12 @@ def normalise(scores: Array, vote_shares: bool) -> None:
         scores /= scores.sum(axis=0)
 
 
+def fill_default(model: LabelModel, probabilities: Array, n_votes: Array) -> None:
+    """Gives the rows that take the default class its probabilities, in place."""
+    if model.default_probabilities is not None:
+        np.copyto(probabilities, model.default_probabilities[:, None], where=n_votes == 0)
+
+
 def scored(
     model: LabelModel, votes: Votes, start: int, stop: int, weights: Array | None = None
 ) -> Iterator[tuple[slice, Array, Array]]:
@@ -63,8 +69,8 @@ def scored(
     """
     n_classes, bias, vote_shares = len(model.classes), model.estimate.bias, model.estimate.vote_shares
     if weights is not None:
-        bias = (bias - np.log(model.class_balance)) * weights.mean()
-        weight_of = dict(zip(model.lfs, weights.tolist(), strict=True))
+        bias = (bias / model.estimate.sharpness - np.log(model.class_balance)) * weights.mean()
+        weight_of = dict(zip(model.lfs, (weights / model.estimate.sharpness).tolist(), strict=True))
     scores, n_votes = np.empty((n_classes, 0)), np.empty(0, np.int32)
     for block in votes.blocks(model.abstain, start, stop, n_classes):
         block.check()
@@ -75,6 +81,8 @@ def scored(
             scores, n_votes = np.empty((n_classes, block.n_rows)), np.empty(block.n_rows, np.int32)
         block.score(table, bias, scores, n_votes, relative=not vote_shares)
         normalise(scores, vote_shares)
+        if weights is None:
+            fill_default(model, scores, n_votes)
         yield slice(start, start := start + block.n_rows), scores, n_votes
 
 

@@ -45,6 +45,8 @@ class LabelModel:
     """The LFs in the order of the columns that were fitted, which is how an array is read."""
     default_class: Any = None
     chain: Chain | None = None
+    default_probabilities: Floats | None = None
+    """Those of a row that gets `default_class`. Without them, it has the probabilities of the bias alone."""
 
     def __post_init__(self) -> None:
         for holder in filter(None, (self, self.estimate, self.profile, self.chain)):
@@ -79,6 +81,11 @@ class LabelModel:
     @property
     def notes(self) -> list[str]:
         return list(self.estimate.notes)
+
+    @property
+    def trust(self) -> float | None:
+        """From 0 to 1: how far the counts bore out independent LFs. None unless the method is `auto`."""
+        return self.estimate.trust
 
     @property
     def transitions(self) -> Floats | None:

@@ -16,7 +16,7 @@ from fs_distributed.core.profile import Profile
 from fs_distributed.core.reading import Reading
 from fs_distributed.core.sequences import Chain
 
-FORMAT, VERSION = "fs_distributed.model", 1
+FORMAT, VERSION = "fs_distributed.model", 2
 
 
 def describe(part: Any) -> Any:
@@ -49,6 +49,7 @@ def parse_model(content: bytes, source: str) -> LabelModel:
             "estimate": Estimate(**estimate),
             "profile": Profile(**profile),
             "chain": body["chain"] and Chain(**_arrays(body["chain"], "transitions", "weights")),
+            "default_probabilities": (shares := body.get("default_probabilities")) and np.array(shares),
             "key_lf": np.array(body["key_lf"], np.int64),
             "key_class": np.array(body["key_class"], np.int64),
         }

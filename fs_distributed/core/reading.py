@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fs_distributed.core.conventions import is_flyingsquid
+from fs_distributed.core.conventions import is_flyingsquid, looks_one_sided
 from fs_distributed.core.counts import VoteCounts
 from fs_distributed.core.errors import AmbiguousVotesError, NotEnoughDataError, OptionError, VoteError, listed
 from fs_distributed.core.evidence import Evidence
 from fs_distributed.core.options import UNSET
-from fs_distributed.core.triples import signed_total
+from fs_distributed.core.triples import triple_totals
 from fs_distributed.core.values import Value, as_vote, option_value, value_order
 
 SILENT = -1
@@ -34,7 +34,8 @@ class Reading:
     """Why `abstain` is what it is."""
 
     def __str__(self) -> str:
-        silent = "only nulls abstain" if self.abstain is None else f"{self.abstain!r} abstains"
+        abstain = self.classes[self.classes.index(self.abstain)] if self.abstain in self.classes else self.abstain
+        silent = "only nulls abstain" if abstain is None else f"{abstain!r} abstains"
         return f"classes {listed(self.classes)}; {silent} ({self.reason})"
 
     @cached_property
@@ -50,9 +51,13 @@ class Reading:
         """The index of the class that a value names, SILENT, or None for a value that means nothing here."""
         return self._indexes.get(value, self._indexes.get(_fold(value)))
 
+    def class_named(self, value: Value) -> int | None:
+        """The same for a value that is no vote, such as a true label. False may both abstain and be a class."""
+        return self.classes.index(value) if value in self.classes else self.class_of(value)
+
     def option_class(self, option: str, name: Any) -> int:
         value = option_value(option, name)
-        index = None if value is None else self.class_of(value)
+        index = None if value is None else self.class_named(value)
         if index is None or index == SILENT:
             raise OptionError(f"{option}= names {name!r}, but the classes are {listed(self.classes)}.")
         return index
@@ -91,7 +96,7 @@ class Reading:
             segment_rows=np.array([segment.n_rows for segment in counts.segments], np.float64),
             segment_lfs=np.array([[lf in lfs for lf in counts.lfs] for lfs in present], bool),
             segment_keys=np.ascontiguousarray(segment_keys),
-            segment_triples=np.array([signed_total(t, self._sign) if t else np.nan for t in counts.triples()])
+            segment_triples=np.array([triple_totals(t, self._sign) for t in counts.triples()])
             if n_classes == 2
             else None,
         )
@@ -101,6 +106,7 @@ def settle(counts: VoteCounts, classes: Sequence[Any] | None = None) -> Reading:
     if not counts.n_rows:
         raise NotEnoughDataError("There are no rows to fit on. Check the input's path and filters.")
     values = {value for _, value in counts.keys}
+    _check_fired_or_not(counts, values, classes)
     if classes is not None:
         return _given_classes(counts, values, classes)
     words = {value for value in values if isinstance(value, str)}
@@ -118,7 +124,7 @@ def settle(counts: VoteCounts, classes: Sequence[Any] | None = None) -> Reading:
     _check_one_kind(counts, values)
     _check_strays(counts, values)
     if len(values) == 1:
-        values = _both_classes(values.pop(), abstain)
+        values = {0, 1} if counts.boolean else _both_classes(values.pop(), abstain)
     if not values:
         raise NotEnoughDataError(f"No LF votes on any of the {counts.n_rows:,} rows. Check lfs= and abstain=.")
     return Reading(_typed(values, counts.boolean), abstain, reason)
@@ -140,7 +146,7 @@ def _infer_abstain(counts: VoteCounts, values: set[Value]) -> tuple[Value | None
 def _given_classes(counts: VoteCounts, values: set[Value], classes: Sequence[Any]) -> Reading:
     given = [] if isinstance(classes, str) else [option_value("classes", name) for name in classes]
     named = {value for value in given if value is not None}
-    if len(named) < max(len(given), 2) or counts.abstain in named:
+    if len(named) < max(len(given), 2) or (counts.abstain in named and (counts.abstain, named) != (0, {0, 1})):
         raise OptionError(f"classes= needs two or more different classes, none of which abstains, not {classes!r}.")
     typed = _typed(named, all(isinstance(value, bool) for value in named))
     if counts.abstain is not UNSET:
@@ -151,6 +157,18 @@ def _given_classes(counts: VoteCounts, values: set[Value], classes: Sequence[Any
     if len(others) == 1 and (others == [-1] or _fold(others[0]) in _MISSING or (others, named) == ([0], {-1, 1})):
         return Reading(typed, others[0], "it is not in classes=")
     return strict
+
+
+def _check_fired_or_not(counts: VoteCounts, values: set[Value], classes: Sequence[Any] | None) -> None:
+    """Rules written as `column.str.contains(…)` say False where they do not fire, and would outvote each other."""
+    said = counts.abstain is None if counts.boolean else counts.abstain is not UNSET or classes is not None
+    if values == {0, 1} and not said and looks_one_sided(counts):
+        no, yes = (False, True) if counts.boolean else (0, 1)
+        raise AmbiguousVotesError(
+            f"Where one LF says {yes}, most others say {no}. If {no} means that a rule did not fire, pass "
+            f"abstain={no}{'' if counts.boolean else ' and classes=[0, 1]'}. If it is a vote against, pass "
+            "abstain=None (--abstain='')."
+        )
 
 
 def _check_one_kind(counts: VoteCounts, values: set[Value]) -> None:

@@ -17,7 +17,7 @@ from fs_distributed.core.distinct import factorize
 from fs_distributed.core.encode_kernels import Array
 from fs_distributed.core.errors import OptionError, VoteError
 from fs_distributed.core.evidence import Floats
-from fs_distributed.core.labeling import Labels, scored
+from fs_distributed.core.labeling import Labels, fill_default, scored
 from fs_distributed.core.positions import positions, required
 from fs_distributed.core.tables import Table, arrow_column, column_names
 from fs_distributed.core.values import Abstain
@@ -128,6 +128,7 @@ def label_ordered(model: LabelModel, ordered: OrderedVotes, context: tuple[Float
         back = np.empty_like(ordered.order)
         back[ordered.order] = np.arange(len(back))
         probabilities, n_votes, unvoted = probabilities.take(back, axis=1), n_votes[back], unvoted[back]
+    fill_default(model, probabilities, ~unvoted)
     labels = Labels(probabilities, np.empty(len(n_votes), np.int16), np.empty(len(n_votes)), n_votes)
     labels.decide(model, probabilities, slice(None), unvoted)
     return labels

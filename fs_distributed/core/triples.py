@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations_with_replacement, permutations
-from math import isclose, prod
+from math import fsum, isclose, prod
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -53,7 +53,7 @@ def complete(triples: Triples, n_rows: float, n_values: int) -> Triples:
     return triples if n_values <= MOST_VALUES and isclose(triples.get((), 0), n_rows) else {}
 
 
-def signed_total(triples: Triples, sign: Callable[[Value], int]) -> float:
-    """The sum, over rows and ordered triples of different LFs, of the product of their votes' signs."""
-    terms = (len(set(permutations(key))) * prod(map(sign, key)) * total for key, total in triples.items() if key)
-    return float(sum(sorted(terms)))
+def triple_totals(triples: Triples, sign: Callable[[Value], int]) -> tuple[float, float]:
+    """Over rows and ordered triples of different LFs that vote: the sum of their signs' products, and their number."""
+    terms = [len(set(permutations(key))) * prod(map(sign, key)) * total for key, total in triples.items() if key]
+    return fsum(terms), fsum(map(abs, terms))

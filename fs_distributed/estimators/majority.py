@@ -3,8 +3,7 @@
 import numpy as np
 
 from fs_distributed.core.evidence import Estimate, Evidence, Knowledge
-from fs_distributed.estimators.cautious import usual_accuracy
-from fs_distributed.estimators.votes import Votes, normalised
+from fs_distributed.estimators.votes import Votes, normalised, usual_accuracy
 
 
 def majority(evidence: Evidence, knowledge: Knowledge) -> Estimate:

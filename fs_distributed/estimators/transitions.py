@@ -30,7 +30,7 @@ def estimate_chain(evidence: Evidence, estimate: Estimate, steps: Steps, reading
     _check(evidence, estimate, steps)
     balance, n_lfs, n_steps = estimate.class_balance, len(evidence.lfs), steps.counts.n_rows
     # What each vote says of the class, in coordinates in which the class itself has unit variance.
-    beliefs = (np.log(balance) + estimate.scores).T.copy()
+    beliefs = (np.log(balance) + estimate.scores / estimate.sharpness).T.copy()
     normalise(beliefs, vote_shares=False)
     signals = (beliefs.T - balance) / np.sqrt(balance)
     own, covariances = evidence.key_lf[:, None] == evidence.key_lf, _covariances(evidence, steps, reading)

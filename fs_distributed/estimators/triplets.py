@@ -4,12 +4,13 @@ import numpy as np
 
 from fs_distributed.core.errors import NotEnoughDataError, listed
 from fs_distributed.core.evidence import Estimate, Evidence, Floats, Knowledge, share
-from fs_distributed.estimators.cautious import USER_PRIOR_VOTES, usual_accuracy
 from fs_distributed.estimators.dependence import declared, measure
-from fs_distributed.estimators.votes import Table, Votes, normalised, vote_weights
+from fs_distributed.estimators.votes import Table, Votes, normalised, usual_accuracy, vote_weights
 
 MOST_PARTNERS = 100
 """An LF forms triplets with this many others at most, so that cost is not cubic in the LFs."""
+USER_PRIOR_VOTES = 30.0
+"""The weight of a prior accuracy that the user gives."""
 FLOOR = 1e-3
 """No vote makes a class more than a thousand times less likely."""
 
@@ -41,7 +42,7 @@ def triplets(evidence: Evidence, knowledge: Knowledge, *, median: bool) -> Estim
     discount = np.ones(votes.n_lfs)
     if knowledge.dependencies:
         table = Table(balance, given_vote * votes.coverage[votes.lf, None])
-        discount = measure(votes, table, declared(votes, knowledge), search=False).discount
+        discount = measure(votes, table, declared(votes, knowledge)).discount
     assumed = [evidence.lfs[lf] for lf in np.flatnonzero(unsolved & votes.voting)]
     note = f"No triplet of overlapping, independent LFs holds {listed(assumed)}: accuracy is assumed."
     return Estimate(

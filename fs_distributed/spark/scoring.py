@@ -5,6 +5,7 @@ Any Python UDF makes Spark queue and copy every whole row, which costs half as m
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -49,7 +50,10 @@ def score(plain: Any, names: Sequence[str], kinds: Sequence[types.DataType], mod
     prior = float(model.estimate.bias[1] - model.estimate.bias[0])
     odds = f"shiftright(total, {_VOTE_BITS + 1}) / {2.0**_FRACTION_BITS}D + {prior!r}D"
     frame = plain.selectExpr("*", f"{doubled} AS total")
-    frame = frame.selectExpr("*", f"{odds} AS odds", f"int(shiftright(total, 1) & {2**_VOTE_BITS - 1}) AS n")
+    n_votes = f"int(shiftright(total, 1) & {2**_VOTE_BITS - 1})"
+    if (shares := model.default_probabilities) is not None:
+        odds = f"IF({n_votes} = 0, {math.log(shares[1] / shares[0])!r}D, {odds})"
+    frame = frame.selectExpr("*", f"{odds} AS odds", f"{n_votes} AS n")
     frame = frame.selectExpr("*", "1 / (1 + exp(odds)) AS p0", "1 / (1 + exp(-odds)) AS p1")
 
     classes = [str(name).upper() if isinstance(name, bool) else f"{name:d}L" for name in model.classes]
