@@ -50,11 +50,9 @@ def markdown(rows):
 
 
 def write_table(name, rows):
-    page = DOCS / "benchmarks.md"
+    (page,) = [page for page in DOCS.glob("*.md") if f"<!-- {name} -->" in page.read_text()]
     pattern = rf"(?s)(<!-- {name} -->\n).*?(<!-- /{name} -->)"
-    text, found = re.subn(pattern, lambda match: f"{match[1]}{markdown(rows)}\n{match[2]}", page.read_text())
-    assert found == 1, f"{page} has no place for the table {name}"
-    page.write_text(text)
+    page.write_text(re.sub(pattern, lambda match: f"{match[1]}{markdown(rows)}\n{match[2]}", page.read_text()))
 
 
 def short(n):

@@ -82,14 +82,15 @@ def solving(context):
         return np.array([np.where(fired, np.int8(lf % 56), np.int8(-1)) for lf, fired in enumerate(fires)]).T
 
     cases = {
-        "50 binary": (Shape(100_000).votes, 0.015),
+        "50 binary": (Shape(100_000).votes, 0.005),
+        "50, 56 classes": (Shape(100_000, 50, 56).votes, 0.2),
         "200, 10 classes": (Shape(100_000, 200, 10).votes, None),
         "1,200 one-sided, 56 classes": (one_sided, 10),
-        "2,000 binary": (Shape(100_000, 2000).votes, 10),
+        "2,000 binary": (Shape(100_000, 2000).votes, 2),
     }
     for name, (make, goal) in cases.items():
         counts = fsd.count(make(), abstain=-1)
-        time = timed(20 if "50" in name else 1, solve=lambda: fsd.solve(counts))["solve"]
+        time = timed(20 if "50" in name else 3, solve=lambda: fsd.solve(counts))["solve"]
         tracemalloc.start()
         model = fsd.solve(counts)
         peak = tracemalloc.get_traced_memory()[1]

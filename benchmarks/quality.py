@@ -1,128 +1,103 @@
-"""Label quality on real votes with true labels, beside other label models.
+"""Label quality on real votes, cross-validated, beside other label models.
 
-    python benchmarks/quality.py DATA [--write] [--leave-out]
+    python benchmarks/quality.py DATA [--write]
 
-DATA holds `votes/<set>.parquet` and `peer_scores.csv`. Each model is fitted on all rows, with the number
-of classes and nothing else, and scored on the rows that have a true label and a vote.
+DATA holds `sets.csv` and the sets that it lists. Each set is fitted with the constants that `tuning.py` chose
+without its origin.
 """
 
 import argparse
-import itertools
-import re
-import warnings
-from dataclasses import dataclass
+import json
 from pathlib import Path
-from unittest import mock
 
-import numpy as np
 import pandas as pd
+from harness import markdown, write_table
+from public_sets import MAX_GAIN, load
+from tuning import FOLDS
 
-import fs_distributed as fsd
-from fs_distributed.estimators import cautious
+from fs_distributed.core.evidence import Knowledge
+from fs_distributed.estimators.auto import auto
+from fs_distributed.estimators.auto.constants import Constants
 
-PAGE = Path(__file__).parents[1] / "docs" / "method.md"
-PEERS = {"hyperlm": "Hyper LM", "snorkel": "Snorkel", "flyingsquid": "FlyingSquid", "dawid_skene": "Dawid-Skene"}
-GRID = {
-    "PRIOR_SKILL": (0.3, 0.5, 0.7),
-    "PRIOR_VOTES": (5.0, 20.0),
-    "ONE_SIDED_CREDIT": (0.15, 0.5, 1.0),
-    "COVERAGE_TIE": (0.0, 0.3, 1.0),
-    "TEMPERING": (0.1, 0.3),
-    "PULL": (0.0, 0.3),
-    "BLIND": (0.0, 0.2),
+PEERS = {"hyperlm": "hyper label model", "snorkel": "Snorkel"}
+KNOWLEDGE = {
+    "nothing": lambda one: Knowledge(),
+    "`class_balance`": lambda one: Knowledge(class_balance=one.true_balance),
+    "`prior_accuracies`": lambda one: Knowledge(prior_accuracies=one.true_accuracies),
+    "`prior_accuracies` of every third LF": lambda one: Knowledge(
+        prior_accuracies=dict(list(one.true_accuracies.items())[::3])
+    ),
+    "`fixed_accuracies`": lambda one: Knowledge(fixed_accuracies=one.true_accuracies),
 }
 
 
-@dataclass
-class VoteSet:
-    counts: fsd.VoteCounts
-    votes: pd.DataFrame
-    """The distinct rows of votes among those scored."""
-    truths: np.ndarray
-    """(distinct rows, classes): how many scored rows have those votes and that true class."""
-    metric: str
-
-    def score(self, method="auto"):
-        """The set's metric in points, and the Brier score."""
-        with warnings.catch_warnings(action="ignore", category=fsd.FlyingSquidWarning):
-            model = fsd.solve(self.counts, method=method, classes=list(range(self.truths.shape[1])))
-        proba, truths = model.predict_proba(self.votes), self.truths
-        rows = truths.sum(axis=1)
-        top = proba >= proba.max(axis=1, keepdims=True) - 1e-6
-        picks = top / top.sum(axis=1, keepdims=True)
-        hits = (picks * truths).sum(axis=0)
-        f1 = 2 * hits[1] / (rows @ picks[:, 1] + truths[:, 1].sum())
-        brier = 1 + (rows @ (proba**2).sum(axis=1) - 2 * (proba * truths).sum()) / rows.sum()
-        return 100 * (f1 if self.metric == "f1" else hits.sum() / rows.sum()), brier
+def cross_validated(sets, told=KNOWLEDGE["nothing"]):
+    """By set: points and Brier score, each minus majority vote's."""
+    folds = json.loads(FOLDS.read_text())
+    constants = {origin: Constants(**fold["constants"]) for fold in folds for origin in fold["left_out"]}
+    differences = [
+        one.score(one.probabilities(auto(one.evidence, told(one), constants[one.origin]))) - one.majority
+        for one in sets.values()
+    ]
+    return pd.DataFrame(differences, list(sets), ["points", "brier"])
 
 
-def load(folder):
-    """The peers' scores, and the sets by name."""
-    peers, sets = pd.read_csv(folder / "peer_scores.csv", index_col="set"), {}
-    for name, peer in peers.iterrows():
-        frame = pd.read_parquet(folder / "votes" / f"{name}.parquet")
-        votes = frame.filter(like="lf_")
-        scored = (frame["label"] >= 0) & (votes >= 0).any(axis=1)
-        distinct, which = np.unique(votes[scored].to_numpy(), axis=0, return_inverse=True)
-        truths = np.zeros((len(distinct), peer["classes"]))
-        np.add.at(truths, (which.ravel(), frame["label"][scored]), 1)
-        distinct = pd.DataFrame(distinct, columns=votes.columns)
-        sets[name] = VoteSet(fsd.count(votes, abstain=-1), distinct, truths, peer["metric"])
-    return peers, sets
+def skewed(sets):
+    """Two thinned copies of each fairly balanced set, with other seeds than `tuning.py` uses."""
+    chosen = [(name, one) for name, one in sets.items() if one.can_be_skewed] * 2
+    return {f"{name} {seed}": one.skewed(seed) for seed, (name, one) in enumerate(chosen, 1000)}
 
 
-def scores(sets, method="auto"):
-    return pd.DataFrame([one.score(method) for one in sets.values()], list(sets), ["points", "brier"])
+def summary(differences):
+    return {
+        "sets": len(differences),
+        "gain": f"{differences['points'].clip(-MAX_GAIN, MAX_GAIN).mean():+.2f}",
+        "sets that lose more than 3": (differences["points"] < -3).sum(),
+        "worst": f"{differences['points'].min():+.1f}",
+        "Brier": f"{differences['brier'].mean():+.3f}",
+    }
 
 
-def table(peers, sets):
-    ours = {method: scores(sets, method) for method in ("auto", "majority", "triplet_median")}
-    points = pd.DataFrame({f"`{method}`": result["points"] for method, result in ours.items()})
-    points = points.join(peers[list(PEERS)].rename(columns=PEERS))
-    briers = [result["brier"].mean() for result in ours.values()]
-    briers += [peers[f"{peer}_brier"].mean() for peer in PEERS]
+def tables(listing, sets):
+    ours = cross_validated(sets)
+    peers = {
+        title: pd.DataFrame(
+            {
+                "points": listing[peer] - listing["majority"],
+                "brier": listing[f"{peer}_brier"] - listing["majority_brier"],
+            }
+        )
+        for peer, title in PEERS.items()
+    }
+    models = {"**`auto`**": ours} | {f"`auto`, {family}": part for family, part in ours.groupby(listing["family"])}
+    models |= {"`auto`, classes made uneven": cross_validated(skewed(sets))}
+    models |= {title: differences.dropna() for title, differences in peers.items()}
+    yield "quality", [{"model": title, **summary(differences)} for title, differences in models.items()]
+    yield "knowledge", [{"given": what, **summary(cross_validated(sets, told))} for what, told in KNOWLEDGE.items()]
 
-    def cells(row):
-        return [f"**{value:.1f}**" if value == row.max() else f"{value:.1f}" for value in row]
+    def line(name, row):
+        gains = {title: differences["points"][name] for title, differences in {"`auto`": ours, **peers}.items()}
+        return {
+            "set": name,
+            "family": row["family"],
+            "majority vote": f"{row['majority']:.1f}" + " (F1)" * (row["metric"] == "f1"),
+            **{title: "" if pd.isna(gain) else f"{gain:+.1f}" for title, gain in gains.items()},
+            "Brier": f"{ours['brier'][name]:+.3f}",
+            "credit": row["credit"],
+        }
 
-    lines = [["set", "metric", *points.columns], ["---", "---", *["---:"] * points.shape[1]]]
-    lines += [[name, peers["metric"][name], *cells(row)] for name, row in points.round(1).iterrows()]
-    lines.append(["mean", "", *(f"{value:.2f}" for value in points.mean())])
-    worst = points.sub(points["`majority`"], axis=0).min()
-    lines.append(["worst against majority", "", *(f"{value:.1f}" for value in worst)])
-    lines.append(["mean Brier", "", *(f"{value:.3f}" for value in briers)])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
-def leave_out(peers, sets):
-    """Score each set with the constants that do best on all the others."""
-    results = []
-    for values in itertools.product(*GRID.values()):
-        with mock.patch.multiple(cautious, **dict(zip(GRID, values, strict=True))):
-            results.append(scores(sets).to_numpy())
-    results = np.array(results)
-    points = results[:, :, 0]
-    best = (points.sum(axis=1, keepdims=True) - points).argmax(axis=0)
-    held, brier = results[best, np.arange(len(sets))].T
-    print(f"{len(results)} settings: means from {points.mean(axis=1).min():.2f} to {points.mean(axis=1).max():.2f}")
-    worst = (held - peers["majority"]).min()
-    print(f"left out: mean {held.mean():.2f}, worst against majority {worst:.1f}, Brier {brier.mean():.3f}")
+    yield "sets", [line(name, row) for name, row in listing.sort_values(["family", "set"]).iterrows()]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
-    parser.add_argument("--write", action="store_true", help="put the table into docs/method.md")
-    parser.add_argument("--leave-out", action="store_true", help="choose the constants without each set in turn")
+    parser.add_argument("--write", action="store_true", help="put the tables into docs/")
     options = parser.parse_args()
-    peers, sets = load(options.data)
-    text = table(peers, sets)
-    print(text)
-    if options.write:
-        marked = r"(?s)(?<=<!-- quality -->\n).*(?=<!-- /quality -->)"
-        PAGE.write_text(re.sub(marked, f"\n{text}\n\n", PAGE.read_text("utf-8")), "utf-8")
-    if options.leave_out:
-        leave_out(peers, sets)
+    for name, rows in tables(*load(options.data)):
+        print(markdown(rows), end="\n\n")
+        if options.write:
+            write_table(name, rows)
 
 
 if __name__ == "__main__":
