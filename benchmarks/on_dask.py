@@ -6,7 +6,7 @@ from distributed import Client
 from harness import BASE, KINDS, Shape, ratio, seconds, timed
 
 import fs_distributed.dask  # noqa: F401
-from fs_distributed.jobs import Job
+from fs_distributed._jobs.job import Job
 
 SHAPES = [
     Shape(1000, parts=1),

@@ -7,7 +7,7 @@ import pyarrow as pa
 from harness import BASE, KINDS, Shape, ratio, seconds, timed
 
 import fs_distributed as fsd
-from fs_distributed.jobs import Job
+from fs_distributed._jobs.job import Job
 
 SHAPES = [
     BASE,

@@ -26,8 +26,9 @@ class VoteSet:
     origin: str = ""
 
     @cached_property
-    def evidence(self):
-        return fsd.count(self.votes, abstain=-1).evidence(range(self.n_classes))
+    def stats(self):
+        counts = fsd.count(self.votes, abstain=-1)
+        return counts.statistics(counts.label_space(range(self.n_classes)))
 
     @cached_property
     def scored(self):
@@ -38,13 +39,13 @@ class VoteSet:
         truths = np.zeros((len(first), self.n_classes))
         np.add.at(truths, (which, self.truth[rows]), 1)
         row, lf = np.nonzero(votes[first] >= 0)
-        cells = self.evidence.key_lf * self.n_classes + self.evidence.key_class
+        cells = self.stats.key_lf * self.n_classes + self.stats.key_class
         key = np.searchsorted(cells, lf * self.n_classes + votes[first[row], lf])
         return sparse.csr_array((np.ones(len(row)), (row, key)), (len(first), len(cells))), truths
 
     @cached_property
     def majority(self):
-        tallies = self.scored[0] @ np.eye(self.n_classes)[self.evidence.key_class]
+        tallies = self.scored[0] @ np.eye(self.n_classes)[self.stats.key_class]
         return self.score(tallies / tallies.sum(axis=1, keepdims=True))
 
     @cached_property

@@ -15,19 +15,19 @@ from harness import markdown, write_table
 from public_sets import MAX_GAIN, load
 from tuning import FOLDS
 
-from fs_distributed.core.evidence import Knowledge
-from fs_distributed.estimators.auto import auto
-from fs_distributed.estimators.auto.constants import Constants
+from fs_distributed._model.estimate import Priors
+from fs_distributed._model.estimators.auto import auto
+from fs_distributed._model.estimators.auto.constants import Constants
 
 PEERS = {"hyperlm": "hyper label model", "snorkel": "Snorkel"}
 KNOWLEDGE = {
-    "nothing": lambda one: Knowledge(),
-    "`class_balance`": lambda one: Knowledge(class_balance=one.true_balance),
-    "`prior_accuracies`": lambda one: Knowledge(prior_accuracies=one.true_accuracies),
-    "`prior_accuracies` of every third LF": lambda one: Knowledge(
+    "nothing": lambda one: Priors(),
+    "`class_balance`": lambda one: Priors(class_balance=one.true_balance),
+    "`prior_accuracies`": lambda one: Priors(prior_accuracies=one.true_accuracies),
+    "`prior_accuracies` of every third LF": lambda one: Priors(
         prior_accuracies=dict(list(one.true_accuracies.items())[::3])
     ),
-    "`fixed_accuracies`": lambda one: Knowledge(fixed_accuracies=one.true_accuracies),
+    "`fixed_accuracies`": lambda one: Priors(fixed_accuracies=one.true_accuracies),
 }
 
 
@@ -36,7 +36,7 @@ def cross_validated(sets, told=KNOWLEDGE["nothing"]):
     folds = json.loads(FOLDS.read_text())
     constants = {origin: Constants(**fold["constants"]) for fold in folds for origin in fold["left_out"]}
     differences = [
-        one.score(one.probabilities(auto(one.evidence, told(one), constants[one.origin]))) - one.majority
+        one.score(one.probabilities(auto(one.stats, told(one), constants[one.origin]))) - one.majority
         for one in sets.values()
     ]
     return pd.DataFrame(differences, list(sets), ["points", "brier"])

@@ -18,12 +18,11 @@ from public_sets import MAX_GAIN, VoteSet, load
 from scipy.optimize import minimize
 from scipy.stats import qmc
 
-from fs_distributed.core.evidence import Knowledge
-from fs_distributed.estimators import auto
-from fs_distributed.estimators.auto.constants import Constants
-from fs_distributed.estimators.auto.likelihood import Likelihood
-from fs_distributed.estimators.auto.trust import assess
-from fs_distributed.estimators.votes import Votes
+from fs_distributed._model.estimate import Priors
+from fs_distributed._model.estimators import auto
+from fs_distributed._model.estimators.auto.constants import Constants
+from fs_distributed._model.estimators.auto.likelihood import Likelihood
+from fs_distributed._model.estimators.auto.trust import assess
 
 FOLDS = Path(__file__).with_name("folds.json")
 N_FOLDS, N_CANDIDATES, N_AVERAGED = 5, 1024, 20
@@ -72,14 +71,14 @@ def from_logs(logs):
 @cache
 def problem(one, balance_given):
     """The test of the model hardly depends on the constants, and takes most of the time, so it is made once."""
-    votes, knowledge = Votes(one.evidence), Knowledge(class_balance=one.true_balance if balance_given else None)
-    return votes, knowledge, assess(Likelihood(votes, knowledge, from_logs(np.log([*RANGES.values()]).mean(axis=1))))
+    stats, priors = one.stats, Priors(class_balance=one.true_balance if balance_given else None)
+    return stats, priors, assess(Likelihood(stats, priors, from_logs(np.log([*RANGES.values()]).mean(axis=1))))
 
 
 def utility(one, constants, balance_given=False):
     """The gain over majority vote, less half of any loss past one point, plus the fall in the Brier score."""
-    votes, knowledge, assessment = problem(one, balance_given)
-    estimate = auto.shrinkage_estimate(Likelihood(votes, knowledge, constants), assessment)
+    stats, priors, assessment = problem(one, balance_given)
+    estimate = auto.shrinkage_estimate(Likelihood(stats, priors, constants), assessment)
     points, brier = one.score(one.probabilities(estimate)) - one.majority
     gain = np.clip(points, -MAX_GAIN, MAX_GAIN)
     return gain + min(gain + 1, 0) / 2 - POINTS_PER_BRIER * brier

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fs_distributed.core.encode_kernels import Array
+from fs_distributed._core.arrays import Array
 
 
 def draw_votes(truth: Array, accuracies: Any, coverage: Any, n_classes: int, rng: np.random.Generator) -> pd.DataFrame:
@@ -20,11 +20,7 @@ def draw_votes(truth: Array, accuracies: Any, coverage: Any, n_classes: int, rng
 
 
 def make_votes(
-    n_rows: int,
-    accuracies: Any,
-    coverage: Any = 0.7,
-    class_balance: Sequence[float] = (0.5, 0.5),
-    seed: Any = 0,
+    n_rows: int, accuracies: Any, coverage: Any = 0.7, class_balance: Sequence[float] = (0.5, 0.5), seed: Any = 0
 ) -> pd.DataFrame:
     """Votes, and a column `truth`."""
     rng = np.random.default_rng(seed)

@@ -124,6 +124,6 @@ for file in sys.argv[1:]:
     tasks = runpy.run_path(file)["dag"].tasks
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
 assert [task.task_id for task in tasks if isinstance(task, SparkSubmitOperator)] == ["count", "label"]
-assert not {"dask", "pyspark", "numba", "fs_distributed.jobs"} & set(sys.modules)
+assert not {"dask", "pyspark", "numba", "fs_distributed._jobs.job"} & set(sys.modules)
 """
     run(sys.executable, "-c", script, *sorted((ROOT / "pipelines" / "dags").glob("*.py")), env=environment)

@@ -12,8 +12,8 @@ import pytest
 from support import assert_same_labels, run, sample, started, wait_until
 
 import fs_distributed as fsd
-from fs_distributed.arguments import to_arguments
-from fs_distributed.storage import publish
+from fs_distributed._jobs.arguments import to_arguments
+from fs_distributed._jobs.tables import publish
 
 
 @pytest.fixture
@@ -154,7 +154,7 @@ def test_two_writers_end_with_one_whole_result(tmp_path):
     script = """
 import sys
 from fs_distributed import CountsStore
-from fs_distributed.jobs import Job
+from fs_distributed._jobs.job import Job
 for _ in range(15):
     with Job.open(sys.argv[1], {"abstain": -1, "overwrite": True}) as job:
         CountsStore("store").put("2027-01-01", job.label("out").counts)

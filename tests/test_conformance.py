@@ -6,7 +6,7 @@ import pytest
 from support import assert_same_labels, cells, sample
 
 import fs_distributed as fsd
-from fs_distributed.shapes import stretches
+from fs_distributed._api.layouts import chunks
 from fs_distributed.synthetic import make_sequences
 
 LFS = [f"lf_{i}" for i in range(5)]
@@ -115,7 +115,7 @@ def test_long_table(engine):
 
 @pytest.mark.parametrize("sequence", ["video", None])
 def test_sequences_in_any_order(engine, sequence, monkeypatch):
-    monkeypatch.setattr(stretches, "STRETCH_ROWS", 170)
+    monkeypatch.setattr(chunks, "CHUNK_ROWS", 170)
     frame = make_sequences(6, 150, [0.8, 0.75, 0.7, 0.7], seed=1).assign(id=np.arange(900))
     options = {"abstain": -1, "sequence": sequence, "order_by": "frame" if sequence else "id"}
     shuffled = engine.make(frame.sample(frac=1, random_state=0).reset_index(drop=True))

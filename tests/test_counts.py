@@ -12,8 +12,8 @@ from scipy import sparse
 from support import sample
 
 import fs_distributed as fsd
-from fs_distributed.core import counting, counts
-from fs_distributed.core.distinct import factorize
+from fs_distributed._core import counting, counts
+from fs_distributed._core.votes.distinct import factorize
 
 
 @st.composite
@@ -111,9 +111,9 @@ def test_triples_equal_numpy(votes):
     signs = np.array([-1, 1, 0])[votes]
     products = np.array([signs[:, trio].prod(axis=1) for trio in permutations(range(votes.shape[1]), 3)])
     if len(votes):
-        assert fsd.count(votes).abstaining(-1).evidence([0, 1]).segment_triples.tolist() == [
-            [products.sum(), abs(products).sum()]
-        ]
+        assert fsd.count(votes).abstaining(-1).statistics(
+            fsd.LabelSpace((0, 1), -1, "given")
+        ).segment_triples.tolist() == [[products.sum(), abs(products).sum()]]
 
 
 @given(

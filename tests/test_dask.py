@@ -76,7 +76,7 @@ def test_the_model_is_in_the_graph_once():
     def copies(n_parts):
         frame = dd.from_pandas(sample(200, accuracies=[0.7] * 200), npartitions=n_parts)
         tasks = frame.flyingsquid.label(model=model).optimize().__dask_graph__().values()
-        return sum(b"LabelModel" in cloudpickle.dumps(task) for task in tasks)
+        return sum(b"Scorer" in cloudpickle.dumps(task) for task in tasks)
 
     assert copies(20) == 1
 

@@ -5,7 +5,7 @@ import re
 import pytest
 from support import ROOT, sample
 
-from fs_distributed.core import options
+from fs_distributed._core import options
 
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 SAMPLES = {name: re.findall(r"(?s)```python\n(.*?)```", page.read_text()) for name, page in PAGES.items()}
@@ -45,4 +45,4 @@ def test_links_and_anchors_exist():
 
 def test_every_option_is_documented():
     groups = options.LabelOptions, options.InputOptions, options.PublishOptions, options.WindowOptions
-    assert not [name for name in options.helps(*groups) if f"`{name}`" not in PAGES["api.md"].read_text()]
+    assert not [name for name in options.described(*groups) if f"`{name}`" not in PAGES["api.md"].read_text()]

@@ -49,7 +49,7 @@ def test_snorkels_functions_work_as_they_are():
 
     calls = []
 
-    @preprocessor()
+    @preprocessor(memoize=True)
     def split(x):
         calls.append(x.text)
         x.words = x.text.split()

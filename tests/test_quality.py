@@ -12,8 +12,9 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import sparse
 
 import fs_distributed as fsd
-from fs_distributed.core.evidence import Evidence, Knowledge
-from fs_distributed.estimators import METHODS, estimate
+from fs_distributed._core.statistics import SufficientStatistics
+from fs_distributed._model.estimate import Priors
+from fs_distributed._model.estimators import METHODS
 from fs_distributed.synthetic import make_votes
 
 pytestmark = pytest.mark.filterwarnings("ignore::fs_distributed.FlyingSquidWarning")
@@ -113,9 +114,9 @@ def expected_counts(table, balance, n_rows):
     lf, by_key = np.arange(n_lfs).repeat(k), table.transpose(0, 2, 1).reshape(-1, k)
     pairs = n_rows * ((by_key * balance) @ by_key.T * (lf[:, None] < lf) + np.diag(by_key @ balance))
     names, present = tuple(map(str, range(n_lfs))), np.ones((1, n_lfs), bool)
-    return Evidence(
+    return SufficientStatistics(
         names, tuple(range(k)), lf, np.tile(np.arange(k), n_lfs), sparse.csr_array(pairs),
-        np.array([n_rows]), present, pairs.diagonal()[None],
+        np.array([n_rows]), present, np.zeros((1, 2)),
     )  # fmt: skip
 
 
@@ -123,7 +124,7 @@ def expected_counts(table, balance, n_rows):
 @pytest.mark.parametrize("n_rows", [1e9, 1e12])
 def test_billions_of_rows_converge_to_the_truth(balance, n_rows):
     table = rates(50, len(balance))
-    solved = estimate(expected_counts(table, balance, n_rows), "auto", Knowledge())
+    solved = METHODS["auto"](expected_counts(table, balance, n_rows), Priors())
     np.testing.assert_allclose(solved.accuracies, table[:, 0, 0] / table[:, 0].sum(1), atol=0.001)
     np.testing.assert_allclose(solved.class_balance, balance, atol=0.001)
     assert not solved.dependencies
@@ -298,7 +299,7 @@ def test_the_model_is_continuous_as_rows_grow():
     arrays(np.int8, array_shapes(min_dims=2, max_dims=2, max_side=7), elements=st.integers(-1, 2)),
     st.sampled_from([1, 1e-3, 1e5]),
     st.sampled_from([None, (0.97, 0.01, 0.01, 0.01)]),
-    st.sampled_from(METHODS),
+    st.sampled_from(list(METHODS)),
 )
 def test_any_small_table_gives_probabilities(votes, weight, balance, method):
     counts = fsd.count(votes, abstain=-1) + fsd.count(votes[:, :3], abstain=-1)

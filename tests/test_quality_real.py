@@ -30,7 +30,7 @@ def test_the_benchmark_scores_what_users_get(loaded, name):
     model = fsd.fit(one.votes, abstain=-1, classes=range(one.n_classes))
     rows = (one.truth >= 0) & (one.votes >= 0).any(axis=1)
     errors = model.predict_proba(one.votes[rows]) - np.eye(one.n_classes)[one.truth[rows]]
-    assert one.score(one.probabilities(quality.auto(one.evidence, quality.KNOWLEDGE["nothing"](one))))[1] == (
+    assert one.score(one.probabilities(quality.auto(one.stats, quality.KNOWLEDGE["nothing"](one))))[1] == (
         pytest.approx((errors**2).sum(axis=1).mean())
     )
 

@@ -60,7 +60,7 @@ def test_files_of_format_version_1_still_open():
     folder = ROOT / "tests" / "data" / "version1"
     expected = json.loads((folder / "expected.json").read_text())
     counts, model = fsd.VoteCounts.load(folder / "counts.npz"), fsd.LabelModel.load(folder / "model.json")
-    assert (counts.n_rows, counts.steps.counts.n_rows) == (200, 198)
+    assert (counts.n_rows, counts.lagged.counts.n_rows) == (200, 198)
     np.testing.assert_allclose(counts.agreement, expected["agreement"])
     np.testing.assert_allclose(model.predict_proba(pd.DataFrame(expected["votes"])), expected["probabilities"])
     np.testing.assert_allclose(model.summary().accuracy, expected["accuracies"])

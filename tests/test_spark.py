@@ -151,7 +151,7 @@ def test_a_missing_java_or_pyspark_says_what_to_install(votes, tmp_path):
     no_java = run(sys.executable, "-c", script.format("pass"), *arguments, check=False, env={"PATH": str(tmp_path)})
     no_spark = run(sys.executable, "-c", script.format("sys.modules['pyspark'] = None"), *arguments, check=False)
     assert no_java.stderr.startswith("Error: Spark needs Java")
-    assert no_spark.stderr.startswith("Error: Spark is not installed")
+    assert no_spark.stderr.startswith("Error: pyspark is not installed")
 
 
 @pytest.fixture(scope="module")

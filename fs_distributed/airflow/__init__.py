@@ -2,13 +2,7 @@
 
 from fs_distributed.airflow.chain import labeling_tasks
 from fs_distributed.airflow.daily import daily_dag
-from fs_distributed.airflow.operators import (
-    CountOperator,
-    GateOperator,
-    LabelOperator,
-    PublishOperator,
-    SolveOperator,
-)
+from fs_distributed.airflow.operators import CountOperator, GateOperator, LabelOperator, PublishOperator, SolveOperator
 
 __all__ = [
     "CountOperator",

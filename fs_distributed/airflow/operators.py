@@ -8,22 +8,22 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseOperator, Connection
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
-from fs_distributed.core.errors import EngineError, FlyingSquidError, OptionError, StorageError
-from fs_distributed.core.options import (
+from fs_distributed._core.errors import EngineError, FlyingSquidError, OptionError, StorageError
+from fs_distributed._core.options import (
     CountOptions,
     HistoryOptions,
     InputOptions,
-    LabelOptions,
     OutputOptions,
     PublishOptions,
-    WindowOptions,
+    ScheduleOptions,
     check_options,
+    described,
     only,
 )
 
 if TYPE_CHECKING:
-    from fs_distributed.core.files import Location
-    from fs_distributed.history.store import CountsStore
+    from fs_distributed._core.files import Location
+    from fs_distributed._jobs.store import CountsStore
 
 DAY = "{{ params.get('interval') or (data_interval_start | ds if data_interval_start | default(none) else '') }}"
 """The run's parameter `interval` or else the day on which its data interval starts, which a manual run may lack."""
@@ -48,12 +48,12 @@ class IntervalOperator(BaseOperator):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        check_options(options or {}, LabelOptions, InputOptions, PublishOptions, WindowOptions)
+        check_options(options or {}, described(ScheduleOptions))
         self.store, self.interval, self.options = store, interval, dict(options or {})
         self.storage_conn_id = storage_conn_id
 
     def execute(self, context: Any) -> str:
-        from fs_distributed.history.store import CountsStore
+        from fs_distributed._jobs.store import CountsStore
 
         try:
             if not self.interval:
@@ -87,18 +87,26 @@ class EngineOperator(IntervalOperator):
         self.source, self.dask_conn_id = source, dask_conn_id
 
     def _job(self, source: str, options: dict[str, Any]) -> Any:
-        from fs_distributed.jobs import Job
+        from fs_distributed._jobs.job import Job
 
         if self.dask_conn_id and (connection := Connection.get(self.dask_conn_id)).host:
             options["scheduler"] = f"{connection.schema or 'tcp'}://{connection.host}:{connection.port or 8786}"
         return Job.open(source, options, self._storage_options())
 
 
+class _KnowsLabels(IntervalOperator):
+    template_fields: Sequence[str] = (*IntervalOperator.template_fields, "labels")
+
+    def __init__(self, *, labels: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.labels = labels
+
+
 class CountOperator(EngineOperator):
     """Counts the interval into the store. Skips, and with it all that follows, if there is no input."""
 
     def step(self, store: CountsStore, context: Any) -> str:
-        from fs_distributed.scheduled import missing_input
+        from fs_distributed._jobs.scheduled import missing_input
 
         self._count(self._path(self.source), store, only(self.options, CountOptions, InputOptions), context)
         if note := missing_input(store, self.interval):
@@ -106,7 +114,7 @@ class CountOperator(EngineOperator):
         return str(store.location)
 
     def _count(self, source: str, store: CountsStore, options: dict[str, Any], context: Any) -> None:
-        from fs_distributed.scheduled import count_interval
+        from fs_distributed._jobs.scheduled import count_interval
 
         with self._job(source, options) as job:
             count_interval(job, store, self.interval)
@@ -116,7 +124,7 @@ class SolveOperator(IntervalOperator):
     """Solves the window that ends with the interval, into a candidate model."""
 
     def step(self, store: CountsStore, context: Any) -> str:
-        from fs_distributed.scheduled import solve_interval
+        from fs_distributed._jobs.scheduled import solve_interval
 
         return str(solve_interval(store, self.interval, only(self.options, HistoryOptions)))
 
@@ -126,33 +134,22 @@ class GateOperator(IntervalOperator):
 
     def step(self, store: CountsStore, context: Any) -> str:
         found = store.gate(self.interval, **only(self.options, HistoryOptions))
-        for line in (
-            *found.changes,
-            *(f"{lf} was added" for lf in found.added),
-            *(f"{lf} was retired" for lf in found.retired),
-        ):
+        lfs = [f"{lf} was {what}" for what in ("added", "retired") for lf in getattr(found, what)]
+        for line in (*found.changes, *lfs):
             self.log.warning("%s", line)
         return str(store.location)
 
 
-class LabelOperator(EngineOperator):
+class LabelOperator(EngineOperator, _KnowsLabels):
     """Labels the interval with its candidate model, and replaces `labels` whole."""
 
     template_fields: Sequence[str] = (*EngineOperator.template_fields, "labels")
 
-    def __init__(self, *, labels: str, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.labels = labels
-
     def step(self, store: CountsStore, context: Any) -> str:
-        from fs_distributed.scheduled import candidate_path, require_passed, votes_path
+        from fs_distributed._jobs.scheduled import candidate_path, require_passed, votes_path
 
         require_passed(store, self.interval)
-        source, output, model = (
-            self._path(self.source),
-            self._path(self.labels),
-            candidate_path(store, self.interval),
-        )
+        source, output, model = self._path(self.source), self._path(self.labels), candidate_path(store, self.interval)
         options = only(self.options, CountOptions, OutputOptions, PublishOptions) | {"overwrite": True}
         if self.options.get("functions") is None:
             options |= only(self.options, InputOptions)
@@ -167,17 +164,11 @@ class LabelOperator(EngineOperator):
             job.label(output, model)
 
 
-class PublishOperator(IntervalOperator):
+class PublishOperator(_KnowsLabels):
     """Makes the candidate the published model, and announces it and the labels on the task's outlets."""
 
-    template_fields: Sequence[str] = (*IntervalOperator.template_fields, "labels")
-
-    def __init__(self, *, labels: str, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.labels = labels
-
     def step(self, store: CountsStore, context: Any) -> str:
-        from fs_distributed.scheduled import publish_interval
+        from fs_distributed._jobs.scheduled import publish_interval
 
         model = str(publish_interval(store, self.interval))
         for asset in self.outlets:

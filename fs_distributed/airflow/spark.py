@@ -8,20 +8,23 @@ from typing import TYPE_CHECKING, Any
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
 from airflow.sdk import Connection
 
+from fs_distributed._jobs.arguments import to_arguments
 from fs_distributed.airflow.operators import CountOperator, LabelOperator
-from fs_distributed.arguments import to_arguments
 
 if TYPE_CHECKING:
-    from fs_distributed.core.files import Location
-    from fs_distributed.history.store import CountsStore
+    from fs_distributed._core.files import Location
+    from fs_distributed._jobs.store import CountsStore
 
 
 class _Submitting(SparkSubmitOperator):
+    def __init__(self, *, conn_id: str = "spark_default", **kwargs: Any) -> None:
+        super().__init__(conn_id=conn_id, **kwargs)
+        self.spark_conn_id = conn_id
+
     def _submit(self, arguments: list[str], context: Any) -> None:
-        Connection.get(self._conn_id)  # Without its connection, the operator would submit to YARN.
+        Connection.get(self.spark_conn_id)  # Without its connection, the operator would submit to YARN.
         self.application_args = arguments
-        # Unwrapped, because Airflow takes a second guarded execute() for one operator run inside another.
-        SparkSubmitOperator.execute.__wrapped__(self, context)  # type: ignore[attr-defined]
+        SparkSubmitOperator.execute(self, context)
 
 
 class SparkCountOperator(CountOperator, _Submitting):  # type: ignore[misc]

@@ -4,9 +4,9 @@ import signal
 import sys
 from collections.abc import Sequence
 
+from fs_distributed._core.errors import FlyingSquidError
 from fs_distributed.cli import history, insight, tables
 from fs_distributed.cli.app import app
-from fs_distributed.core.errors import FlyingSquidError
 
 __all__ = ["history", "insight", "main", "tables"]
 

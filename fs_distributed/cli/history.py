@@ -4,12 +4,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import fs_distributed as fsd
+from fs_distributed._core.errors import OptionError
+from fs_distributed._core.options import UNSET, HistoryOptions, SolveOptions, WindowOptions, only
 from fs_distributed.cli.app import AsJson, Overwrite, Store, command
-from fs_distributed.core.errors import OptionError
-from fs_distributed.core.options import UNSET, HistoryOptions, SolveOptions, WindowOptions, only
+from fs_distributed.cli.printing import print_json, print_outcome, print_table, say
 
 if TYPE_CHECKING:
-    from fs_distributed.history.drift import Drift
+    from fs_distributed._jobs.drift import Drift
 
 Interval = Annotated[str, typer.Argument(metavar="INTERVAL", help="The interval's name, such as 2027-01-31.")]
 
@@ -25,19 +27,17 @@ def solve(
     **options: Any,
 ) -> None:
     """Solve stored counts, or a window of a store, into MODEL."""
-    from fs_distributed import CountsStore, VoteCounts, solving
-    from fs_distributed.cli.printing import print_outcome
-    from fs_distributed.core.files import locate
-    from fs_distributed.jobs import Outcome
-    from fs_distributed.storage.publish import check_target
+    from fs_distributed._core.files import locate
+    from fs_distributed._jobs.job import Outcome
+    from fs_distributed._jobs.tables.publish import check_target
 
     source, target = locate(counts), locate(model)
     is_store = source.fs.isdir(source.path)
     check_target(target, [] if is_store else [source], overwrite)
     if not is_store and (interval or only(options, WindowOptions)):
         raise OptionError(f"--interval, --window and --decay need a counts store, and {counts} is not a folder.")
-    total = CountsStore(source).window(interval, **options) if is_store else VoteCounts.load(source)
-    fitted = solving.solve(total, abstain=UNSET if abstain is None else abstain, **only(options, SolveOptions))
+    total = fsd.CountsStore(source).window(interval, **options) if is_store else fsd.VoteCounts.load(source)
+    fitted = fsd.solve(total, abstain=UNSET if abstain is None else abstain, **only(options, SolveOptions))
     fitted.save(target)
     print_outcome(Outcome(total, fitted), model, as_json)
 
@@ -45,31 +45,23 @@ def solve(
 @command(HistoryOptions)
 def drift(store: Store, interval: Interval, as_json: AsJson = False, **options: Any) -> None:
     """Name the LFs that moved in an interval, against the window before it."""
-    from fs_distributed import CountsStore
-
-    _print_drift(CountsStore(store).drift(interval, **options), as_json)
+    _print_drift(fsd.CountsStore(store).drift(interval, **options), as_json)
 
 
 @command(HistoryOptions)
 def gate(store: Store, interval: Interval, as_json: AsJson = False, **options: Any) -> None:
     """Fail, and keep the interval out of later windows, if an LF broke in it."""
-    from fs_distributed import CountsStore
-
-    _print_drift(CountsStore(store).gate(interval, **options), as_json)
+    _print_drift(fsd.CountsStore(store).gate(interval, **options), as_json)
 
 
 @command()
 def accept(store: Store, interval: Interval) -> None:
     """Let a rejected interval through the gate and into later windows."""
-    from fs_distributed import CountsStore
-
-    CountsStore(store).accept(interval)
+    fsd.CountsStore(store).accept(interval)
     typer.echo(f"Accepted {interval}.")
 
 
 def _print_drift(found: "Drift", as_json: bool) -> None:
-    from fs_distributed.cli.printing import print_json, print_table, say
-
     changes = [change._asdict() for change in found.changes]
     lists = {"moved": found.moved, "broken": found.broken, "added": found.added, "retired": found.retired}
     if as_json:

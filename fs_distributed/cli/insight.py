@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fs_distributed.cli.app import AsJson, Overwrite, command, running
-from fs_distributed.core.errors import OptionError
-from fs_distributed.core.options import (
+import fs_distributed as fsd
+from fs_distributed._core.errors import OptionError
+from fs_distributed._core.options import (
+    PREFIX,
     FitOptions,
     HistoryOptions,
     InputOptions,
@@ -15,9 +16,11 @@ from fs_distributed.core.options import (
     WindowOptions,
     only,
 )
+from fs_distributed.cli.app import AsJson, Overwrite, command, running
+from fs_distributed.cli.printing import model_figures, print_json, print_model, print_outcome, print_table, say
 
 if TYPE_CHECKING:
-    from fs_distributed.evaluation import Evaluation
+    from fs_distributed._api.evaluation import Evaluation
 
 _DEMO_ACCURACIES = (0.95, 0.9, 0.8, 0.7, 0.65, 0.6, 0.58, 0.55, 0.55, 0.52)
 
@@ -29,13 +32,11 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Make votes whose truth is known, label them, and compare."""
-    from fs_distributed import evaluate, fit, label
-    from fs_distributed.cli.printing import say
     from fs_distributed.synthetic import make_votes
 
     votes = make_votes(rows, _DEMO_ACCURACIES, coverage=0.6, class_balance=(0.65, 0.35), seed=seed)
-    model = fit(votes, abstain=-1)
-    evaluation = evaluate(label(votes, model=model), truth="truth", model=model)
+    model = fsd.fit(votes, abstain=-1)
+    evaluation = fsd.evaluate(fsd.label(votes, model=model), truth="truth", model=model)
     _print_evaluation(evaluation, as_json)
     if not as_json:
         gain = 100 * (evaluation.scores["accuracy"].iloc[0] - evaluation.scores["accuracy"].iloc[1])
@@ -47,22 +48,18 @@ def evaluate(
     source: Annotated[str, typer.Argument(metavar="LABELED", help="An output of the label command.")],
     truth: Annotated[str, typer.Option(metavar="COLUMN", help="The column of true classes.")],
     model: Annotated[str | None, typer.Option(metavar="FILE", help="The model. Default: fit again.")] = None,
-    prefix: Annotated[str, typer.Option(help="The prefix that label was given.")] = "fs_",
+    prefix: Annotated[str, typer.Option(help="The prefix that label was given.")] = PREFIX,
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
     """Score labels, beside majority vote, on the rows whose true class is known."""
-    from fs_distributed import LabelModel, evaluation
-
     with running(source, options) as job:
-        fitted = None if model is None else LabelModel.load(job.session.locate(model))
-        result = evaluation.evaluate(job.read(), truth=truth, model=fitted, prefix=prefix, **only(options, FitOptions))
+        fitted = None if model is None else fsd.LabelModel.load(job.session.locate(model))
+        result = fsd.evaluate(job.read(), truth=truth, model=fitted, prefix=prefix, **only(options, FitOptions))
     _print_evaluation(result, as_json)
 
 
 def _print_evaluation(evaluation: "Evaluation", as_json: bool) -> None:
-    from fs_distributed.cli.printing import print_json, print_table, say
-
     tables = {
         "lfs": evaluation.lfs.reset_index().to_dict("records"),
         "scores": evaluation.scores.reset_index(names="labels").to_dict("records"),
@@ -87,8 +84,7 @@ def report(
     **options: Any,
 ) -> None:
     """Write one self-contained HTML page on the LFs."""
-    from fs_distributed.cli.printing import print_outcome
-    from fs_distributed.report.job import write_report
+    from fs_distributed._jobs.report.job import write_report
 
     history = only(options, HistoryOptions)
     with running(source, {**only(options, LabelOptions, InputOptions), "overwrite": overwrite}) as job:
@@ -103,16 +99,14 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Print a model, or the record of what made an output."""
-    from fs_distributed.cli.printing import model_figures, print_json, print_model, say
-    from fs_distributed.core.files import locate
-    from fs_distributed.core.model_file import parse_model
-    from fs_distributed.storage.publish import check_target
-    from fs_distributed.storage.record import read_record
+    from fs_distributed._core.files import locate
+    from fs_distributed._jobs.tables.publish import check_target
+    from fs_distributed._jobs.tables.record import read_record
 
     place = locate(path)
     record = read_record(place)
     content = json.dumps(record.pop("model_file")).encode() if record else place.read()
-    model = None if content == b"null" else parse_model(content, path)
+    model = None if content == b"null" else fsd.LabelModel.from_bytes(content, path)
     if save_model is not None:
         if model is None:
             raise OptionError(f"{path} holds votes alone, and no model.")

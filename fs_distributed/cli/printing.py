@@ -7,35 +7,35 @@ import math
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from rich import box
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-from rich.table import Table
+from fs_distributed._core.errors import listed
 
-from fs_distributed.core.insight import lf_table
-from fs_distributed.core.model import LabelModel
-from fs_distributed.jobs import Outcome
-from fs_distributed.storage import session
+if TYPE_CHECKING:
+    from fs_distributed._jobs.job import Outcome
+    from fs_distributed._jobs.session import Progress
+    from fs_distributed._model.model import LabelModel
 
-_MOST_ROWS = 25
+_MAX_ROWS = 25
 
 
 def say(message: Any) -> None:
     """Names from users' files stay text: nothing is read as markup."""
+    from rich.console import Console
+
     width = None if sys.stdout.isatty() else 200
     Console(markup=False, emoji=False, highlight=False, width=width).print(message, soft_wrap=isinstance(message, str))
 
 
 @contextmanager
-def progress_bar() -> Iterator[session.Progress | None]:
-    console = Console(stderr=True)
-    if not console.is_terminal:
+def progress_bar() -> Iterator[Progress | None]:
+    from rich import console, progress
+
+    if not (terminal := console.Console(stderr=True)).is_terminal:
         yield None
         return
-    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=console, transient=True) as bar:
+    columns = *progress.Progress.get_default_columns()[:3], progress.TimeElapsedColumn()
+    with progress.Progress(*columns, console=terminal, transient=True) as bar:
 
         def advance(activity: str, done: int, total: int | None) -> None:
             if total is None or not bar.task_ids:
@@ -53,16 +53,19 @@ def print_json(figures: Any) -> None:
 
 
 def print_table(rows: Sequence[Mapping[str, Any]]) -> None:
+    from rich import box
+    from rich.table import Table
+
     table = Table(box=box.SIMPLE_HEAD)
     names = [name for name in rows[0] if any(row[name] != "" for row in rows)]
     for name in names:
         numeric = not isinstance(rows[0][name], str)
         table.add_column(name.replace("_", " "), justify="right" if numeric else "left", overflow="fold")
-    for row in rows[:_MOST_ROWS]:
+    for row in rows[:_MAX_ROWS]:
         table.add_row(*(_cell(row[name]) for name in names))
     say(table)
-    if len(rows) > _MOST_ROWS:
-        say(f"{len(rows) - _MOST_ROWS:,} more rows; --json prints them all.")
+    if len(rows) > _MAX_ROWS:
+        say(f"{len(rows) - _MAX_ROWS:,} more rows; --json prints them all.")
 
 
 def _cell(value: Any) -> str:
@@ -78,7 +81,7 @@ def model_figures(model: LabelModel) -> dict[str, Any]:
         "classes": model.classes,
         "class_balance": model.class_balance.tolist(),
         "abstain": model.abstain,
-        "lfs": lf_table(model),
+        "lfs": model.summary_rows(),
         "dependencies": model.dependencies,
         "transitions": model.chain and model.chain.transitions.tolist(),
         "notes": model.notes,
@@ -86,18 +89,14 @@ def model_figures(model: LabelModel) -> dict[str, Any]:
 
 
 def print_model(model: LabelModel) -> None:
-    print_table([{name: row[name] for name in ("lf", "coverage", "accuracy", "flags")} for row in lf_table(model)])
-    say(f"Read as {model.reading}.")
+    print_table([{name: row[name] for name in ("lf", "coverage", "accuracy", "flags")} for row in model.summary_rows()])
+    say(f"Read as {model.label_space}.")
     shares = [f"{name!r} {share:.3f}" for name, share in zip(model.classes, model.class_balance, strict=True)]
-    say(f"Class balance: {_some(shares)}.")
+    say(f"Class balance: {listed(shares, show=str)}.")
     if model.dependencies:
-        say(f"Dependent LFs: {_some([' ~ '.join(pair) for pair in model.dependencies])}.")
+        say(f"Dependent LFs: {listed(model.dependencies, show=' ~ '.join)}.")
     for note in model.notes:
         say(f"Note: {note}")
-
-
-def _some(items: Sequence[str]) -> str:
-    return ", ".join(items[:10]) + (f" and {len(items) - 10:,} more" if len(items) > 10 else "")
 
 
 def print_outcome(outcome: Outcome, output: str, as_json: bool) -> None:
@@ -110,7 +109,7 @@ def print_outcome(outcome: Outcome, output: str, as_json: bool) -> None:
     if model:
         print_model(model)
     if outcome.failures:
-        from fs_distributed.functions.applying import failure_note
+        from fs_distributed._api.functions.applying import failure_note
 
         say(failure_note(outcome.failures))
     if written:

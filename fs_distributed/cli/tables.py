@@ -4,28 +4,25 @@ from typing import Annotated, Any
 
 import typer
 
+import fs_distributed as fsd
+from fs_distributed._core.errors import OptionError
+from fs_distributed._core.options import CountOptions, FitOptions, InputOptions, LabelOptions, PublishOptions
 from fs_distributed.cli.app import AsJson, Overwrite, Source, command, running
-from fs_distributed.core.errors import OptionError
-from fs_distributed.core.options import CountOptions, FitOptions, InputOptions, LabelOptions, PublishOptions
+from fs_distributed.cli.printing import print_outcome, say
 
-Output = Annotated[
-    str,
-    typer.Argument(metavar="OUTPUT", help="A folder, a .csv, .tsv or .jsonl file, or table:NAME on Spark."),
-]
+OutputPath = Annotated[str, typer.Argument(metavar="OUTPUT", help="A folder, a .csv, .tsv or .jsonl, or table:NAME.")]
 
 
 @command(LabelOptions, InputOptions, PublishOptions)
 def label(
     source: Source,
-    output: Output,
+    output: OutputPath,
     model: Annotated[str | None, typer.Option(metavar="FILE", help="Use this model, and fit none.")] = None,
     save_model: Annotated[str | None, typer.Option(metavar="FILE", help="Also write the model here.")] = None,
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
     """Fit a model on INPUT, and write its rows with labels to OUTPUT."""
-    from fs_distributed.cli.printing import print_outcome
-
     with running(source, options) as job:
         job.label(output, model, save_model)
     print_outcome(job.outcome, output, as_json)
@@ -40,8 +37,6 @@ def fit(
     **options: Any,
 ) -> None:
     """Fit a model on INPUT, and write it to MODEL."""
-    from fs_distributed.cli.printing import print_outcome
-
     with running(source, {**options, "overwrite": overwrite}) as job:
         target = job.file_target(model)
         with job.votes(target) as frame:
@@ -55,22 +50,19 @@ def count(
     counts: Annotated[str, typer.Argument(metavar="COUNTS", help="A counts file or, with --interval, a store.")],
     interval: Annotated[str | None, typer.Option(metavar="NAME", help="Store or replace this interval.")] = None,
     scheduled: Annotated[
-        bool,
-        typer.Option("--scheduled", help="Hold the interval for the gate; note missing input, and do not fail."),
+        bool, typer.Option("--scheduled", help="Hold the interval for the gate; note missing input, and do not fail.")
     ] = False,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
     """Count the votes of INPUT, to merge and solve later."""
-    from fs_distributed.cli.printing import print_outcome, say
-    from fs_distributed.history.store import CountsStore
-    from fs_distributed.scheduled import count_interval, missing_input
+    from fs_distributed._jobs.scheduled import count_interval, missing_input
 
     if scheduled and interval is None:
         raise OptionError("--scheduled needs --interval.")
     with running(source, {**options, "overwrite": overwrite}) as job:
-        store = CountsStore(job.session.locate(counts))
+        store = fsd.CountsStore(job.session.locate(counts))
         if interval is None:
             with job.votes(target := job.file_target(counts)) as frame:
                 job.count(frame).save(target)
@@ -85,10 +77,8 @@ def count(
 
 
 @command(InputOptions, PublishOptions)
-def apply(source: Source, output: Output, as_json: AsJson = False, **options: Any) -> None:
+def apply(source: Source, output: OutputPath, as_json: AsJson = False, **options: Any) -> None:
     """Run the labeling functions of --functions, and write INPUT with their votes."""
-    from fs_distributed.cli.printing import print_outcome
-
     with running(source, options) as job:
         job.apply(output)
     print_outcome(job.outcome, output, as_json)

@@ -1,5 +1,6 @@
-"""The Dask engine. Importing it registers `ddf.flyingsquid`."""
+"""The Dask engine, for DataFrames and for files as tasks. Importing it registers `ddf.flyingsquid`."""
 
-from fs_distributed.dask import accessor
+from wrapt import register_post_import_hook
 
-__all__ = ["accessor"]
+# Not before dask.dataframe is imported, which takes half a second that a job on files need not spend.
+register_post_import_hook("fs_distributed.dask.accessor:register", "dask.dataframe")

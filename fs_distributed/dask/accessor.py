@@ -1,39 +1,50 @@
 """`ddf.flyingsquid`."""
 
-from __future__ import annotations
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack
 
-from typing import Any, Unpack
+from fs_distributed._api import steps
+from fs_distributed._core.options import FitOptions, takes
 
-import dask.dataframe as dd
-import pandas as pd
-from dask.dataframe.extensions import register_dataframe_accessor
+Options = ParamSpec("Options")
+Returned = TypeVar("Returned")
 
-from fs_distributed import api
-from fs_distributed.core.counts import VoteCounts
-from fs_distributed.core.files import PathLike
-from fs_distributed.core.model import LabelModel
-from fs_distributed.core.options import CountOptions, FitOptions, LabelOptions
+
+def _method(step: Callable[Concatenate[Any, Options], Returned]) -> Callable[Concatenate[Any, Options], Returned]:
+    """The step, with its parameters and docstring, on the accessor's frame."""
+
+    @wraps(step)
+    def method(self: Any, /, *arguments: Options.args, **options: Options.kwargs) -> Returned:
+        return step(self._frame, *arguments, **options)
+
+    return method
 
 
 class FlyingSquidAccessor:
-    def __init__(self, frame: dd.DataFrame) -> None:
+    """`ddf.flyingsquid`. Its `count`, `fit` and `label` are those of `fs_distributed`, on the frame.
+
+    Examples
+    --------
+    >>> import dask.dataframe as dd
+    >>> import fs_distributed.dask
+    >>> votes = dd.from_pandas(make_votes(1000, [0.9, 0.8, 0.7]), npartitions=4)
+    >>> len(votes.flyingsquid.label(abstain=-1))
+    1000
+    """
+
+    count, fit, label = _method(steps.count), _method(steps.fit), _method(steps.label)
+
+    def __init__(self, frame: Any) -> None:
         self._frame = frame
 
-    def count(self, **options: Unpack[CountOptions]) -> VoteCounts:
-        """Counts the votes now."""
-        return api.count(self._frame, **options)
-
-    def fit(self, **options: Unpack[FitOptions]) -> LabelModel:
-        """Counts the votes now and solves them."""
-        return api.fit(self._frame, **options)
-
-    def label(self, *, model: LabelModel | PathLike | None = None, **options: Unpack[LabelOptions]) -> Any:
-        """The frame with label columns, lazily. Without `model`, it is fitted first."""
-        return api.label(self._frame, model=model, **options)
-
-    def summary(self, **options: Unpack[FitOptions]) -> pd.DataFrame:
-        """Fits, and returns a row of figures for each LF."""
-        return self.fit(**options).summary()
+    @takes(FitOptions)
+    def summary(self, **options: Unpack[FitOptions]) -> Any:
+        """Fit, and return a row of figures for each LF."""
+        return steps.fit(self._frame, **options).summary()
 
 
-register_dataframe_accessor("flyingsquid")(FlyingSquidAccessor)
+def register(dataframe: Any) -> None:
+    from dask.dataframe.extensions import register_dataframe_accessor
+
+    register_dataframe_accessor("flyingsquid")(FlyingSquidAccessor)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 
-from fs_distributed.core import errors
+from fs_distributed._core import errors
 
 _OURS = re.compile(rf"{re.escape(errors.__name__)}\.(\w+): (.*)")
 

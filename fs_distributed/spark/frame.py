@@ -13,16 +13,16 @@ from pyspark.sql import functions, types
 from pyspark.sql.pandas.functions import pandas_udf
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from fs_distributed.core.counting import count_stream, count_weighted
-from fs_distributed.core.counts import VoteCounts, merge
-from fs_distributed.core.frame import Fold, Frame, Merge, Result, Step, fold_parts
-from fs_distributed.core.labeling import Output
-from fs_distributed.core.model import LabelModel
-from fs_distributed.core.tables import to_pandas, with_columns
-from fs_distributed.core.values import Abstain, as_vote
+from fs_distributed._api.frame import Frame, Merge, Reduce, Result, Step, reduce_parts
+from fs_distributed._core.counting import count_stream, count_weighted
+from fs_distributed._core.counts import VoteCounts, merge
+from fs_distributed._core.values import Abstain, as_vote
+from fs_distributed._core.votes.tables import append_columns, to_pandas
+from fs_distributed._model.output import Output
+from fs_distributed._model.scorer import Scorer
 from fs_distributed.spark.batches import parts
-from fs_distributed.spark.folding import fold_batches, require_batch
-from fs_distributed.spark.packing import OddVotes, Packing, fits
+from fs_distributed.spark.map_reduce import map_reduce, require_batch
+from fs_distributed.spark.packing import Packing, UnpackableVote, fits
 from fs_distributed.spark.scoring import can_score, score
 
 _FEW_LFS = 12
@@ -44,14 +44,14 @@ class SparkFrame(Frame):
         position = {name: index for index, name in enumerate(available)}
         return self.native.toDF(*_generated(len(available))), [f"c{position[name]}" for name in columns]
 
-    def fold(self, columns: Sequence[Any], step: Fold[Result], merge: Merge[Result]) -> Result:
+    def map_reduce(self, columns: Sequence[Any], step: Reduce[Result], merge: Merge[Result]) -> Result:
         plain, names = self._plain(columns)
-        return fold_batches(plain.selectExpr(*names), partial(_on_parts, columns, self._key, step), merge)
+        return map_reduce(plain.selectExpr(*names), partial(_on_parts, columns, self._key, step), merge)
 
-    def extend(self, columns: Sequence[Any], step: Step, schema: pa.Schema) -> Frame:
-        return self._map(self.columns, self.columns, partial(_extended, step), schema)
+    def with_columns(self, columns: Sequence[Any], step: Step, schema: pa.Schema) -> Frame:
+        return self._map(self.columns, self.columns, partial(_with_columns, step), schema)
 
-    def collapse(self, columns: Sequence[Any], step: Step, schema: pa.Schema) -> Frame:
+    def map_partitions(self, columns: Sequence[Any], step: Step, schema: pa.Schema) -> Frame:
         return self._map(columns, columns[:1], step, schema)
 
     def _map(self, columns: Sequence[str], kept: Sequence[str], step: Step, added: pa.Schema) -> Frame:
@@ -65,7 +65,7 @@ class SparkFrame(Frame):
         run = partial(_map_parts, columns, self._key, step, outputs)
         return SparkFrame(plain.mapInArrow(run, schema).toDF(*kept, *added.names))
 
-    def regroup(self, key: Any) -> Frame:
+    def shuffle(self, key: Any) -> Frame:
         require_batch(self.native)
         plain, (name,) = self._plain([key])
         return SparkFrame(plain.repartition(name).sortWithinPartitions(name).toDF(*self.columns), key)
@@ -85,25 +85,25 @@ class SparkFrame(Frame):
             crossing = [f"{expression} AS v{index}" for index, expression in enumerate(packing.expressions())]
             packed = plain.selectExpr(*crossing)
             if len(packing.packed) == len(lfs) <= _FEW_LFS:
-                return fold_batches(packed.groupBy(*packed.columns).count(), partial(_count_distinct, packing), merge)
-            return fold_batches(packed, partial(_count, packing), merge)
+                return map_reduce(packed.groupBy(*packed.columns).count(), partial(_count_distinct, packing), merge)
+            return map_reduce(packed, partial(_count, packing), merge)
 
-        with suppress(OddVotes), _compilable_methods(self.native.sparkSession):
+        with suppress(UnpackableVote), _compilable_methods(self.native.sparkSession):
             return counted(pack=True)
         return counted(pack=False)
 
-    def label(self, columns: Sequence[Any], model: LabelModel, output: Output) -> Frame:
-        pack = all(fits(vote) or isinstance(vote, str) for vote in map(as_vote, model.classes))
-        plain, packing = self._packing(columns, model.lfs, model.abstain, pack)
-        if can_score(model, packing.kinds):
-            labeled = score(plain, packing.names, packing.kinds, model, output)
+    def label(self, columns: Sequence[Any], scorer: Scorer, output: Output) -> Frame:
+        pack = all(fits(vote) or isinstance(vote, str) for vote in map(as_vote, scorer.label_space.classes))
+        plain, packing = self._packing(columns, scorer.lfs, scorer.label_space.abstain, pack)
+        if can_score(scorer, packing.kinds):
+            labeled = score(plain, packing.names, packing.kinds, scorer, output)
             return SparkFrame(labeled.toDF(*self.columns, *output.schema.names))
 
         def label_batch(*crossed: pd.Series) -> pd.DataFrame:
-            return to_pandas(_label(packing, model, output, [pa.array(series) for series in crossed]))
+            return to_pandas(_label(packing, scorer, output, [pa.array(series) for series in crossed]))
 
         label_udf = pandas_udf(label_batch, from_arrow_schema(output.schema))  # type: ignore[call-overload]
-        labels = label_udf(*map(functions.expr, [*packing.expressions(), packing.first_odd_value()]))
+        labels = label_udf(*map(functions.expr, [*packing.expressions(), packing.first_unpackable()]))
         labeled = plain.select("*", labels.alias("labels")).select("*", "labels.*").drop("labels")
         return SparkFrame(labeled.toDF(*self.columns, *output.schema.names))
 
@@ -124,23 +124,19 @@ def _compilable_methods(session: Any) -> Iterator[None]:
         session.conf.set(setting, before)
 
 
-def _on_parts(names: Sequence[str], key: str | None, step: Fold[Result], batches: Iterable[pa.RecordBatch]) -> Result:
+def _on_parts(names: Sequence[str], key: str | None, step: Reduce[Result], batches: Iterable[pa.RecordBatch]) -> Result:
     return step(parts(batches, names, key))
 
 
 def _map_parts(
-    names: Sequence[str],
-    key: str | None,
-    step: Step,
-    outputs: Sequence[str],
-    batches: Iterable[pa.RecordBatch],
+    names: Sequence[str], key: str | None, step: Step, outputs: Sequence[str], batches: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     for part in parts(batches, names, key):
         yield from step(part).rename_columns(outputs).combine_chunks().to_batches()
 
 
-def _extended(step: Step, part: pa.Table) -> pa.Table:
-    return with_columns(part, step(part))
+def _with_columns(step: Step, part: pa.Table) -> pa.Table:
+    return append_columns(part, step(part))
 
 
 def _count(packing: Packing, batches: Iterable[pa.RecordBatch]) -> VoteCounts:
@@ -151,11 +147,11 @@ def _count_distinct(packing: Packing, batches: Iterable[pa.RecordBatch]) -> Vote
     def count_part(part: pa.Table) -> VoteCounts:
         return count_weighted(packing.votes(part.columns[:-1]), part["count"].to_numpy(), packing.abstain)
 
-    return fold_parts(count_part, merge, parts(batches, None, None))
+    return reduce_parts(count_part, merge, parts(batches, None, None))
 
 
-def _label(packing: Packing, model: LabelModel, output: Output, crossed: Sequence[pa.Array]) -> pa.Table:
-    with suppress(OddVotes):
-        return output.label(model, packing.votes(crossed[:-1]))
+def _label(packing: Packing, scorer: Scorer, output: Output, crossed: Sequence[pa.Array]) -> pa.Table:
+    with suppress(UnpackableVote):
+        return output.label(scorer, packing.votes(crossed[:-1]))
     lf, value = crossed[-1].drop_null()[0].as_py().split(":", 1)
-    raise model.unseen(packing.lfs[int(lf)], value)
+    raise scorer.unseen(packing.lfs[int(lf)], value)

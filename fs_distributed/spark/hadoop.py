@@ -1,7 +1,5 @@
 """Hadoop's file systems through fsspec's interface, so that the driver reaches whatever Spark does."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,7 +10,7 @@ from py4j.protocol import Py4JJavaError
 from pyspark import SparkContext
 from pyspark.errors import PySparkException
 
-from fs_distributed.core.files import Location, locate, storage_errors
+from fs_distributed._core.files import Location, locate, storage_errors
 
 
 def hadoop_location(session: Any, url: str) -> Location:

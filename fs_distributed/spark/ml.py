@@ -1,7 +1,5 @@
 """The label model as a `pyspark.ml` stage."""
 
-from __future__ import annotations
-
 import json
 from typing import Any, Unpack
 
@@ -9,66 +7,80 @@ from pyspark.ml import Estimator, Model
 from pyspark.ml.param import Param, Params
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 
-from fs_distributed import api
-from fs_distributed.core.model import LabelModel
-from fs_distributed.core.model_file import dump_model, parse_model
-from fs_distributed.core.options import (
+from fs_distributed._api import steps
+from fs_distributed._core.errors import OptionError
+from fs_distributed._core.options import (
     UNSET,
     CountOptions,
     FitOptions,
     LabelOptions,
     OutputOptions,
-    check_options,
-    helps,
+    described,
     only,
+    takes,
 )
+from fs_distributed._model.model import LabelModel
 
 
 class _Stage(Params):
     """Has a Param for each option of `fsd.label`, under the same name."""
 
+    def __init__(self, **options: Unpack[LabelOptions]) -> None:
+        super().__init__()
+        for name, option in described(LabelOptions).items():
+            setattr(self, name, Param(self, name, option.text))
+        self.setParams(**options)
+
+    @takes(LabelOptions)
     def setParams(self, **options: Unpack[LabelOptions]) -> Any:
-        check_options(options, LabelOptions)
+        """Set options, and return the stage."""
         for name, value in options.items():
+            if callable(value):
+                raise OptionError(f"Spark saves Params as JSON, so give {name}= as the text 'module:name'.")
             if value is not UNSET:
-                # Spark saves Params as JSON. Converting now refuses what could not be saved later.
-                self._paramMap[self.getParam(name)] = json.loads(json.dumps(value, default=lambda v: v.tolist()))
+                # Converting now refuses what could not be saved later.
+                plain = json.dumps(value, default=lambda v: v.to_dict() if hasattr(v, "keys") else v.tolist())
+                self.set(self.getParam(name), json.loads(plain))
         return self
 
     def _options(self, *groups: type) -> Any:
         return only({param.name: value for param, value in self.extractParamMap().items()}, *groups)
 
 
-for _name, _help in helps(LabelOptions).items():
-    setattr(_Stage, _name, Param(Params._dummy(), _name, _help.text))
-
-
-class FlyingSquidModel(Model, _Stage, DefaultParamsReadable["FlyingSquidModel"], DefaultParamsWritable):
-    """Adds the label columns to batch and streaming frames. Saved with its Pipeline."""
-
-    modelJson = Param(Params._dummy(), "modelJson", "The text of the label model's file.")  # type: ignore[var-annotated]
+@takes(LabelOptions)
+class FlyingSquidModel(_Stage, Model, DefaultParamsReadable["FlyingSquidModel"], DefaultParamsWritable):
+    """The fitted stage. It adds the label columns to batch and streaming frames, and is saved with its Pipeline."""
 
     def __init__(self, model: LabelModel | None = None, **options: Unpack[LabelOptions]) -> None:
-        super().__init__()
-        self.setParams(**options)
+        super().__init__(**options)
+        self.modelJson: Param[str] = Param(self, "modelJson", "The text of the label model's file.")
         if model is not None:
-            self._set(modelJson=dump_model(model).decode())
+            self.set(self.modelJson, model.to_bytes().decode())
 
     @property
     def model(self) -> LabelModel:
-        return parse_model(self.getOrDefault("modelJson").encode(), f"The stage {self.uid}")
+        """The label model."""
+        return LabelModel.from_bytes(self.getOrDefault(self.modelJson).encode(), f"The stage {self.uid}")
 
     def _transform(self, dataset: Any) -> Any:
-        return api.label(dataset, model=self.model, **self._options(CountOptions, OutputOptions))
+        return steps.label(dataset, model=self.model, **self._options(CountOptions, OutputOptions))
 
 
-class FlyingSquid(Estimator[FlyingSquidModel], _Stage, DefaultParamsReadable["FlyingSquid"], DefaultParamsWritable):
-    """Fits a label model on every row. Takes the options of `fsd.label`."""
+@takes(LabelOptions)
+class FlyingSquid(_Stage, Estimator[FlyingSquidModel], DefaultParamsReadable["FlyingSquid"], DefaultParamsWritable):
+    """A `pyspark.ml` stage that fits a label model on every row. Each option is a Param.
 
-    def __init__(self, **options: Unpack[LabelOptions]) -> None:
-        super().__init__()
-        self.setParams(**options)
+    Parameters
+    ----------
+    {options}
+
+    Examples
+    --------
+    >>> from fs_distributed.spark.ml import FlyingSquid
+    >>> FlyingSquid(abstain=-1).getOrDefault("abstain")
+    -1
+    """
 
     def _fit(self, dataset: Any) -> FlyingSquidModel:
-        model = api.fit(dataset, **self._options(FitOptions))
+        model = steps.fit(dataset, **self._options(FitOptions))
         return FlyingSquidModel(model, **self._options(CountOptions, OutputOptions))

@@ -12,10 +12,11 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import types
 
-from fs_distributed.core.dense import DenseVotes
-from fs_distributed.core.encode_kernels import OFFSET, Array, for_kernel
-from fs_distributed.core.jit import kernel
-from fs_distributed.core.values import Abstain
+from fs_distributed._core.arrays import Array
+from fs_distributed._core.kernels.encode import OFFSET, for_kernel
+from fs_distributed._core.kernels.jit import kernel
+from fs_distributed._core.values import Abstain
+from fs_distributed._core.votes.dense import DenseVotes
 
 NUMBERS = (types.IntegralType, types.FloatType, types.DoubleType, types.BooleanType)
 _PER_WORD, _BITS, _NULL = 7, 9, 256
@@ -47,7 +48,7 @@ def balanced(terms: Sequence[str], operator: str) -> str:
     return f"({balanced(terms[:half], operator)} {operator} {balanced(terms[half:], operator)})"
 
 
-class OddVotes(Exception):
+class UnpackableVote(Exception):
     """Some value did not fit its byte."""
 
 
@@ -63,12 +64,7 @@ class Packing:
 
     @classmethod
     def plan(
-        cls,
-        lfs: Sequence[str],
-        names: Sequence[str],
-        kinds: Sequence[types.DataType],
-        abstain: Abstain,
-        pack: bool,
+        cls, lfs: Sequence[str], names: Sequence[str], kinds: Sequence[types.DataType], abstain: Abstain, pack: bool
     ) -> Packing:
         packed = [lf for lf, kind in enumerate(kinds) if pack and isinstance(kind, NUMBERS)]
         return cls(lfs, names, kinds, packed, abstain)
@@ -82,7 +78,7 @@ class Packing:
         words = [" | ".join(fields[first : first + _PER_WORD]) for first in range(0, len(fields), _PER_WORD)]
         return words + [self.names[lf] for lf in self._unpacked]
 
-    def first_odd_value(self) -> str:
+    def first_unpackable(self) -> str:
         """For an error message: "LF's index:value" of the row's first value that fits no byte."""
         wide = [lf for lf in self.packed if not _always_fits(self.kinds[lf])]
         cases = [f"IF({self._field(lf)} IS NULL, concat('{lf}:', string({self.names[lf]})), NULL)" for lf in wide]
@@ -98,10 +94,10 @@ class Packing:
         return f"IF({silent}, {_NULL}L, {byte} & 255L)"
 
     def votes(self, crossed: Sequence[pa.Array | pa.ChunkedArray]) -> DenseVotes:
-        """The votes in the results of `expressions`. Raises OddVotes."""
+        """The votes in the results of `expressions`. Raises UnpackableVote."""
         n_words = -(-len(self.packed) // _PER_WORD)
         if any(word.null_count for word in crossed[:n_words]):
-            raise OddVotes
+            raise UnpackableVote
         cells = []
         for position, word in enumerate(crossed[:n_words]):
             values, validity = _unpack(for_kernel(word.to_numpy()))

@@ -1,7 +1,5 @@
 """Reads the listed files with Spark's own readers, to the same rules as the other engine."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,14 +11,14 @@ import pyarrow as pa
 from pyspark.sql import functions, types
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
 
-from fs_distributed.core.errors import NoInputError, StorageError
-from fs_distributed.core.files import Location
-from fs_distributed.core.options import InputOptions
+from fs_distributed._core.errors import NoInputError, StorageError
+from fs_distributed._core.files import Location
+from fs_distributed._core.options import InputOptions
+from fs_distributed._jobs.tables.csv_dialect import CsvDialect, csv_dialect
+from fs_distributed._jobs.tables.listing import InputFile, input_root, list_files, partition_schema
+from fs_distributed._jobs.tables.readers import describe
+from fs_distributed._jobs.tables.schemas import common_type, spellings
 from fs_distributed.spark.errors import marked
-from fs_distributed.storage.csv_layout import CsvLayout, csv_layout
-from fs_distributed.storage.listing import InputFile, input_root, list_files, partition_schema
-from fs_distributed.storage.readers import describe
-from fs_distributed.storage.schemas import common_type, spellings
 
 _UNEVEN = "_fs_uneven_row"
 _BLANKS = "[\\s\ufeff]"
@@ -47,7 +45,7 @@ def read_files(session: Any, source: Location, options: InputOptions) -> Any:
         urls = [re.sub(r"([\\*?\[\]{}])", r"\\\1", spark_url(file.location)) for file in group]
         reader = partial(_reader, session, source if own_keys else None)
         hive = [types.StructField(key, from_arrow_type(keys.field(key).type)) for key in own_keys]
-        if isinstance(layout, CsvLayout):
+        if isinstance(layout, CsvDialect):
             frames.append(_read_csv(reader(), urls, layout, hive))
             continue
         load = partial(_load, group[0].format, urls)
@@ -58,7 +56,7 @@ def read_files(session: Any, source: Location, options: InputOptions) -> Any:
 
 def _layout(options: InputOptions, file: InputFile) -> Any:
     if file.format == "csv":
-        return csv_layout(file, options)
+        return csv_dialect(file, options)
     if file.format == "parquet":
         return tuple((field.name, field.type) for field in describe(options, file).schema)
     # Spark infers JSON's types on the executors. Files whose first rows spell their keys alike go together.
@@ -76,7 +74,7 @@ def _load(file_format: str, urls: list[str], reader: Any) -> Any:
     return reader.parquet(*urls) if file_format == "parquet" else reader.json(urls, mode="FAILFAST")
 
 
-def _read_csv(reader: Any, urls: list[str], layout: CsvLayout, hive: list[types.StructField]) -> Any:
+def _read_csv(reader: Any, urls: list[str], layout: CsvDialect, hive: list[types.StructField]) -> Any:
     spellings([layout.names])
     cells = [f"_fs_{index}" for index in range(len(layout.names))]
     titled = len(layout.preamble) > 1 or layout.header_lines > 1

@@ -1,7 +1,5 @@
 """Reads and writes paths and catalog tables through Spark."""
 
-from __future__ import annotations
-
 import glob
 import os
 import shutil
@@ -13,24 +11,28 @@ from typing import Any
 
 from pyspark.sql import Observation, SparkSession, functions, types
 
-from fs_distributed.core.errors import EngineError, StorageError
-from fs_distributed.core.files import Location, PathLike
-from fs_distributed.core.frame import Frame
-from fs_distributed.core.options import InputOptions
+from fs_distributed._api.frame import Frame
+from fs_distributed._core.errors import EngineError, OptionError, StorageError
+from fs_distributed._core.files import Location, PathLike
+from fs_distributed._core.options import InputOptions
+from fs_distributed._jobs.session import Progress, Session, Target, Written
+from fs_distributed._jobs.tables.formats import FileKind
+from fs_distributed._jobs.tables.publish import exists_error, scratch_folder
+from fs_distributed._jobs.tables.writers import check_flat
 from fs_distributed.spark.errors import typed_errors
 from fs_distributed.spark.frame import SparkFrame
 from fs_distributed.spark.reading import read_files, spark_url
-from fs_distributed.storage.formats import FileKind
-from fs_distributed.storage.publish import exists_error, scratch_folder
-from fs_distributed.storage.session import Progress, Session, Target, Written
-from fs_distributed.storage.writers import check_flat
 
 RECORD_PROPERTY = "fs_distributed.run"
 
 
 @contextmanager
-def spark_session(storage_options: dict[str, Any] | None, progress: Progress | None) -> Iterator[Session]:
+def spark_session(
+    scheduler: str | None, storage_options: dict[str, Any] | None, progress: Progress | None
+) -> Iterator[Session]:
     """The session that spark-submit or the caller set up, untouched; without either, a local one."""
+    if scheduler is not None:
+        raise OptionError("scheduler= is a Dask address. Give Spark its master through spark-submit.")
     with typed_errors(all_failures=True):
         spark = SparkSession.getActiveSession() or _start()
         yield SparkTables(spark, storage_options, progress)

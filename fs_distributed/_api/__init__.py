@@ -1,0 +1,1 @@
+"""The public steps, written once on the Frame and Layout protocols."""

@@ -1,0 +1,92 @@
+"""All that an engine has to provide. Everything else is written once, on top of this."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial, reduce
+from typing import Any, TypeAlias, TypeVar
+
+import pyarrow as pa
+
+from fs_distributed._core.counting import count_stream, count_votes
+from fs_distributed._core.counts import VoteCounts, merge
+from fs_distributed._core.values import Abstain
+from fs_distributed._core.votes.reading import read_votes
+from fs_distributed._core.votes.tables import Table
+from fs_distributed._model.output import Output
+from fs_distributed._model.scorer import Scorer
+
+Result = TypeVar("Result")
+Step: TypeAlias = Callable[[Table], pa.Table]
+Reduce: TypeAlias = Callable[[Iterable[Table]], Result]
+Merge: TypeAlias = Callable[[list[Result]], Result]
+
+
+class Frame(ABC):
+    """A table in partitions. An engine implements `columns` and five operations, and every feature is written on them.
+
+    A `step` is picklable and runs where the partitions are. It is given a pandas frame, an Arrow table or an array,
+    which holds at least `columns` and may be empty.
+
+    Attributes
+    ----------
+    native
+        The engine's own frame.
+    """
+
+    whole = False
+    """Whether the table is a single partition, in this process."""
+
+    def __init__(self, native: Any) -> None:
+        self.native = native
+
+    @property
+    @abstractmethod
+    def columns(self) -> list[Any]:
+        """The names of the columns."""
+
+    @abstractmethod
+    def map_reduce(self, columns: Sequence[Any], step: Reduce[Result], merge: Merge[Result]) -> Result:
+        """Run `step` now on each task's iterable of partitions, and `merge` lists of the results as a tree."""
+
+    @abstractmethod
+    def with_columns(self, columns: Sequence[Any], step: Step, schema: pa.Schema) -> Frame:
+        """Lazily add the Arrow table of this `schema` that `step` makes of each partition, row for row."""
+
+    @abstractmethod
+    def map_partitions(self, columns: Sequence[Any], step: Step, schema: pa.Schema) -> Frame:
+        """Lazily replace each partition by the Arrow table that `step` makes: the first of `columns`, then `schema`."""
+
+    @abstractmethod
+    def shuffle(self, key: Any) -> Frame:
+        """The same rows, moved so that those with equal `key` are in one partition."""
+
+    @abstractmethod
+    def select(self, columns: Sequence[Any]) -> Frame:
+        """The same rows, with these columns."""
+
+    def reduce(self, columns: Sequence[Any], step: Callable[[Table], Result], merge: Merge[Result]) -> Result:
+        return self.map_reduce(columns, partial(reduce_parts, step, merge), merge)
+
+    def count(self, columns: Sequence[Any], lfs: Sequence[str], abstain: Abstain) -> VoteCounts:
+        return self.map_reduce(columns, partial(_count, columns, lfs, abstain, self.whole), merge)
+
+    def label(self, columns: Sequence[Any], scorer: Scorer, output: Output) -> Frame:
+        return self.with_columns(columns, partial(_label, columns, scorer, output, self.whole), output.schema)
+
+
+def reduce_parts(step: Callable[[Any], Result], merge: Merge[Result], parts: Iterable[Any]) -> Result:
+    """Merges as it goes, so that memory does not grow with the number of parts."""
+    return reduce(lambda total, part: merge([total, step(part)]), parts, merge([]))
+
+
+def _count(
+    columns: Sequence[Any], lfs: Sequence[str], abstain: Abstain, threaded: bool, parts: Iterable[Table]
+) -> VoteCounts:
+    stream = (read_votes(part, columns, lfs) for part in parts)
+    return count_votes(next(stream), abstain, threaded=True) if threaded else count_stream(stream, abstain)
+
+
+def _label(columns: Sequence[Any], scorer: Scorer, output: Output, threaded: bool, part: Table) -> pa.Table:
+    return output.label(scorer, read_votes(part, columns, scorer.lfs), threaded=threaded)

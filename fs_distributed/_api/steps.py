@@ -1,0 +1,252 @@
+"""count, solve, fit and label. The frame's type picks the engine, and the options pick the layout."""
+
+import logging
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+from fs_distributed._api.frame import Frame
+from fs_distributed._api.layouts import Layout
+from fs_distributed._api.layouts.long import Long
+from fs_distributed._api.layouts.sequences import Sequences
+from fs_distributed._api.layouts.wide import Wide
+from fs_distributed._api.local import frame_of
+from fs_distributed._core.counts import VoteCounts
+from fs_distributed._core.errors import ColumnError, FlyingSquidWarning, OptionError, listed
+from fs_distributed._core.files import PathLike
+from fs_distributed._core.label_space import ABSTAIN
+from fs_distributed._core.options import (
+    PREFIX,
+    UNSET,
+    CountOptions,
+    FitOptions,
+    LabelOptions,
+    SolveOptions,
+    only,
+    takes,
+)
+from fs_distributed._core.values import Abstain, as_abstain
+from fs_distributed._core.votes.columns import Selection, check_free
+from fs_distributed._model.chain import Chain
+from fs_distributed._model.estimate import Estimator
+from fs_distributed._model.model import LabelModel
+from fs_distributed._model.output import Output
+from fs_distributed._model.solving import check_solve_options, solve_quietly
+
+_log = logging.getLogger(__name__)
+
+
+@takes(CountOptions)
+def count(
+    data: Any,
+    *,
+    lfs: Selection = None,
+    abstain: Abstain = UNSET,
+    long: Sequence[str] | None = None,
+    sequence: Any = UNSET,
+    order_by: Any = UNSET,
+    layout: Layout | None = None,
+) -> VoteCounts:
+    """Count how often the LFs agree, in one pass that runs now.
+
+    Parameters
+    ----------
+    data : array, sparse matrix, or pandas, Arrow, Polars, Dask or Spark frame
+        The votes.
+    {options}
+    layout : Layout, optional
+        Your own way to read the rows, in place of `lfs`, `long`, `sequence` and `order_by`.
+
+    Returns
+    -------
+    VoteCounts
+
+    Examples
+    --------
+    >>> fsd.count(make_votes(1000, [0.9, 0.8, 0.7]), abstain=-1)
+    VoteCounts(1,000 rows, 3 LFs, abstain=-1)
+    """
+    chosen = layout_of(locals())
+    _log.info("Counting the votes")
+    counts = chosen.count(frame_of(data), as_abstain(abstain)).checked()
+    _log.info("Counted %.0f rows of %d LFs", counts.n_rows, len(counts.lfs))
+    return counts
+
+
+@takes(SolveOptions)
+def solve(
+    counts: VoteCounts,
+    *,
+    abstain: Abstain = UNSET,
+    method: str | Estimator = "auto",
+    classes: Sequence[Any] | None = None,
+    class_balance: Sequence[float] | Mapping[Any, float] | None = None,
+    dependencies: Sequence[tuple[Any, Any]] | None = None,
+    prior_accuracies: Mapping[Any, float] | None = None,
+    fixed_accuracies: Mapping[Any, float] | None = None,
+    default_class: int | str | None = None,
+) -> LabelModel:
+    """Estimate a model from counts, on the driver. Doubts about it are raised as `FlyingSquidWarning`.
+
+    Parameters
+    ----------
+    counts : VoteCounts
+        The result of `count`, or a sum of such.
+    abstain : int or str
+        The value that means no vote, for counts that were made without it.
+    {options}
+
+    Returns
+    -------
+    LabelModel
+
+    Examples
+    --------
+    >>> counts = fsd.count(make_votes(100_000, [0.9, 0.8, 0.7, 0.6]), abstain=-1)
+    >>> fsd.solve(counts).accuracies.round(1).tolist()
+    [0.9, 0.8, 0.7, 0.6]
+    """
+    model = solve_quietly(counts.abstaining(as_abstain(abstain)), only(locals(), SolveOptions))
+    for note in model.notes:
+        warnings.warn(note, FlyingSquidWarning, stacklevel=3)
+    return model
+
+
+@takes(FitOptions)
+def fit(
+    data: Any,
+    *,
+    lfs: Selection = None,
+    abstain: Abstain = UNSET,
+    long: Sequence[str] | None = None,
+    sequence: Any = UNSET,
+    order_by: Any = UNSET,
+    method: str | Estimator = "auto",
+    classes: Sequence[Any] | None = None,
+    class_balance: Sequence[float] | Mapping[Any, float] | None = None,
+    dependencies: Sequence[tuple[Any, Any]] | None = None,
+    prior_accuracies: Mapping[Any, float] | None = None,
+    fixed_accuracies: Mapping[Any, float] | None = None,
+    default_class: int | str | None = None,
+    layout: Layout | None = None,
+) -> LabelModel:
+    """Fit a model: `count`, then `solve`. The vote columns are read once, now.
+
+    Parameters
+    ----------
+    data : array, sparse matrix, or pandas, Arrow, Polars, Dask or Spark frame
+        The votes.
+    {options}
+    layout : Layout, optional
+        Your own way to read the rows, in place of `lfs`, `long`, `sequence` and `order_by`.
+
+    Returns
+    -------
+    LabelModel
+
+    Examples
+    --------
+    >>> votes = make_votes(100_000, [0.9, 0.8, 0.7, 0.6], class_balance=[0.8, 0.2])
+    >>> fsd.fit(votes, abstain=-1).class_balance.round(1)
+    array([0.8, 0.2])
+    """
+    counting, solving = only(locals(), CountOptions), only(locals(), SolveOptions)
+    check_solve_options(solving)
+    return solve(count(data, layout=layout, **counting), **solving)
+
+
+@takes(LabelOptions)
+def label(
+    data: Any,
+    *,
+    model: LabelModel | PathLike | None = None,
+    lfs: Selection = None,
+    abstain: Abstain = UNSET,
+    long: Sequence[str] | None = None,
+    sequence: Any = UNSET,
+    order_by: Any = UNSET,
+    method: str | Estimator = "auto",
+    classes: Sequence[Any] | None = None,
+    class_balance: Sequence[float] | Mapping[Any, float] | None = None,
+    dependencies: Sequence[tuple[Any, Any]] | None = None,
+    prior_accuracies: Mapping[Any, float] | None = None,
+    fixed_accuracies: Mapping[Any, float] | None = None,
+    default_class: int | str | None = None,
+    prefix: str = PREFIX,
+    probabilities: bool = True,
+    layout: Layout | None = None,
+) -> Any:
+    """Add a label, its confidence, the number of votes and each class's probability to every row.
+
+    Parameters
+    ----------
+    data : array, sparse matrix, or pandas, Arrow, Polars, Dask or Spark frame
+        The votes, beside any other columns.
+    model : LabelModel or path, optional
+        Without it, `data` is fitted first. A model of sequences remembers `sequence` and `order_by`.
+    {options}
+    layout : Layout, optional
+        Your own way to read the rows, in place of `lfs`, `long`, `sequence` and `order_by`.
+
+    Returns
+    -------
+    frame
+        Of the same kind as `data`, and lazy on Dask and Spark. An array comes back as a pandas frame.
+
+    Examples
+    --------
+    >>> labeled = fsd.label(make_votes(1000, [0.9, 0.8, 0.7]), abstain=-1)
+    >>> labeled.filter(like="fs_").columns.tolist()
+    ['fs_label', 'fs_confidence', 'fs_n_votes', 'fs_proba_0', 'fs_proba_1']
+    """
+    options, frame = dict(locals()), frame_of(data)
+    if model is None:
+        check_output(frame, options)
+        model = fit(frame, layout=layout, **only(options, FitOptions))
+    else:
+        refuse_solve_options(options)
+    model = _with_abstain(model if isinstance(model, LabelModel) else LabelModel.load(model), as_abstain(abstain))
+    output = Output(model.classes, prefix, probabilities)
+    check_output(frame, options, output)
+    labeled = layout_of(options, model.chain).label(frame, model, output)
+    return labeled if isinstance(data, Frame) else labeled.native
+
+
+def layout_of(options: Mapping[str, Any], chain: Chain | None = None) -> Layout:
+    lfs, long, own = options.get("lfs"), options.get("long"), options.get("layout")
+    given = {name: value for name, value in options.items() if value is not UNSET}
+    sequence, order_by = (given.get(name, getattr(chain, name, None)) for name in ("sequence", "order_by"))
+    if own is not None:
+        if any(given.get(name) is not None for name in ("lfs", "long", "sequence", "order_by")):
+            raise OptionError("layout= takes the place of lfs=, long=, sequence= and order_by=. Leave them out.")
+        return cast(Layout, own)
+    if order_by is None and sequence is not None:
+        raise ColumnError("sequence= needs order_by=, the column that orders each sequence's rows.")
+    if order_by is not None and long is not None:
+        raise OptionError("A long table cannot be read as sequences. Pivot it, or drop order_by=.")
+    if order_by is not None:
+        return Sequences(lfs, sequence, order_by)
+    return Wide(lfs) if long is None else Long(lfs, long)
+
+
+def check_output(frame: Frame, options: Mapping[str, Any], output: Output | None = None) -> None:
+    """Without `output`, checks the columns that are known before the classes are."""
+    added = (output or Output([0], options.get("prefix", PREFIX), probabilities=False)).schema.names
+    kept = layout_of({**options, "sequence": None, "order_by": None}).kept_columns(frame)
+    check_free(kept, added, "Choose another prefix=, or drop those columns.")
+
+
+def refuse_solve_options(options: Mapping[str, Any]) -> None:
+    given = [name for name, value in only(options, SolveOptions).items() if value is not None and str(value) != "auto"]
+    if given:
+        raise OptionError(f"{listed(given)} would have no effect on a fitted model. Pass them to fit, or drop model=.")
+
+
+def _with_abstain(model: LabelModel, abstain: Abstain) -> LabelModel:
+    space = model.label_space
+    if abstain is UNSET or abstain == space.abstain:
+        return model
+    if abstain is not None and space.class_of(abstain) not in (None, ABSTAIN):
+        raise OptionError(f"abstain={abstain!r} is a class of the model, which has {space}. Leave it unset.")
+    return replace(model, label_space=replace(space, abstain=abstain, reason="given"))

@@ -1,0 +1,48 @@
+"""The rolling sum behind the counts store, online learning and the PyTorch loss."""
+
+import math
+from collections import deque
+
+from fs_distributed._core.counts import VoteCounts, merge
+from fs_distributed._core.errors import OptionError
+
+_NEGLIGIBLE = 1e-9
+
+
+class Window:
+    """The sum of the last `window` intervals, or of all, each weighed `decay` times the next."""
+
+    def __init__(self, window: int | None = None, decay: float | None = None) -> None:
+        if window is not None and decay is not None:
+            raise OptionError("Pass window= or decay=, not both.")
+        if window is not None and (window != int(window) or window < 1):
+            raise OptionError(f"window= is a number of intervals, at least 1; not {window!r}.")
+        if decay is not None and not 0 < decay <= 1:
+            raise OptionError(f"decay= lies above 0 and at most at 1, such as 0.9; not {decay!r}.")
+        self.window, self.decay = window, decay
+        self.total = VoteCounts()
+        self.held: deque[tuple[VoteCounts, int]] = deque()
+        self._length = 0
+
+    @property
+    def reach(self) -> float:
+        """How many intervals back still matter."""
+        if self.decay is not None and self.decay < 1:
+            return math.ceil(math.log(_NEGLIGIBLE) / math.log(self.decay))
+        return self.window or math.inf
+
+    def push(self, counts: VoteCounts, length: int = 1) -> None:
+        """Adds counts that span `length` intervals. What leaves is subtracted, so the window's size costs nothing."""
+        total = merge([self.total if self.decay is None else self.total.scaled(self.decay**length), counts])
+        if self.window is not None:
+            self.held.append((counts, length))
+            self._length += length
+            while self._length - self.held[0][1] >= self.window:
+                oldest, spanned = self.held.popleft()
+                total, self._length = total + oldest.scaled(-1), self._length - spanned
+        self.total = total
+
+    @staticmethod
+    def current(total: VoteCounts, newest: VoteCounts) -> VoteCounts:
+        """Without retired LFs, whose columns the newest rows lack."""
+        return total if newest.long or not newest.lfs else total.select(newest.lfs)

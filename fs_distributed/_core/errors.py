@@ -1,0 +1,69 @@
+"""Every error and warning that the product raises on purpose."""
+
+from collections.abc import Callable, Iterable
+from importlib.util import find_spec
+from typing import Any
+
+
+class FlyingSquidError(Exception):
+    """Base class. The message names the cause and the remedy."""
+
+
+class ColumnError(FlyingSquidError, ValueError):
+    """A needed column is missing or repeated, or an output column exists already."""
+
+
+class VoteError(FlyingSquidError, ValueError):
+    """A column holds a value that cannot be a vote."""
+
+
+class AmbiguousVotesError(VoteError):
+    """The votes can be read in two ways, and an option has to settle which."""
+
+
+class NotEnoughDataError(FlyingSquidError, ValueError):
+    """There are too few rows, votes or LFs for what was asked."""
+
+
+class OptionError(FlyingSquidError, ValueError):
+    """An option has a value that makes no sense for these votes."""
+
+
+class LimitError(FlyingSquidError, ValueError):
+    """The job is past a stated limit of size."""
+
+
+class StorageError(FlyingSquidError):
+    """A table, model or counts file cannot be read or written."""
+
+
+class NoInputError(NotEnoughDataError, StorageError):
+    """The input is missing, or has no rows."""
+
+
+class EngineError(FlyingSquidError):
+    """An engine is not installed, cannot start or cannot be reached."""
+
+
+class LabelingFunctionError(FlyingSquidError):
+    """A labeling function cannot be loaded, or failed on a row."""
+
+
+class DriftError(FlyingSquidError):
+    """An LF has broken, and the gate stopped the interval's publication."""
+
+
+class FlyingSquidWarning(UserWarning):
+    """The labels were made, but the votes support them poorly."""
+
+
+def listed(items: Iterable[Any], most: int = 12, show: Callable[[Any], str] = repr) -> str:
+    """Items for a message, cut short so that 2,000 columns do not fill the screen."""
+    names = [show(item) for item in items]
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return (", ".join(names[:most]) or "none") + rest
+
+
+def require_extra(extra: str, *packages: str) -> None:
+    if missing := [package for package in packages if find_spec(package) is None]:
+        raise EngineError(f'{missing[0]} is not installed. In a clone of this project, run: pip install ".[{extra}]"')

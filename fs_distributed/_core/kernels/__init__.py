@@ -1,0 +1,1 @@
+"""Numba kernels. They release the GIL, and are cached where a folder is writable."""

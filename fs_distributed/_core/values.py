@@ -1,0 +1,101 @@
+"""What one cell means as a vote, whichever type its column has."""
+
+import numbers
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fs_distributed._core.errors import OptionError, VoteError
+from fs_distributed._core.options import UNSET, Unset
+
+Value: TypeAlias = int | str
+Key: TypeAlias = tuple[str, Value]
+"""An LF's name and a value that it emits."""
+
+MAX_VALUES = 1000
+"""The most distinct values one LF may emit, and so the most classes."""
+
+_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-][0-9]{2})?")
+_BOOLEANS = {"false": False, "true": True}
+_DIGITS = re.compile(r"([0-9]{1,18})")
+
+
+Abstain: TypeAlias = Value | Unset | None
+
+
+class NotAVoteError(ValueError):
+    """Carries the reason up to the code that knows the column."""
+
+
+def as_vote(cell: Any) -> Value | None:
+    """The vote in a cell; None abstains. 1, 1.0 and " 1" are one vote, because files and Dask blur them."""
+    if isinstance(cell, str):
+        text = str.strip(cell)
+        if not _NUMBER.fullmatch(number := text.replace("\N{MINUS SIGN}", "-")):
+            return _BOOLEANS.get(text.lower(), text or None)
+        cell = Decimal(number)
+    if isinstance(cell, bool | np.bool_):
+        return bool(cell)
+    if cell is None:
+        return None
+    if not isinstance(cell, numbers.Real | Decimal):
+        raise NotAVoteError(
+            f"a value of type {type(cell).__name__}. A vote is an integer, a boolean or text; "
+            "convert the column, or leave it out of lfs="
+        )
+    if cell != cell:
+        return None
+    if abs(float(cell)) == float("inf") or cell != int(cell):  # type: ignore[arg-type]
+        raise NotAVoteError(
+            f"the fractional value {float(cell):.6g}. A vote names a class; "
+            "turn scores into classes first, or leave the column out of lfs="
+        )
+    return int(cell)  # type: ignore[arg-type]
+
+
+def as_abstain(option: object) -> Abstain:
+    if option is UNSET:
+        return UNSET
+    vote = option_value("abstain", option)
+    return int(vote) if isinstance(vote, bool) else vote
+
+
+def option_value(option: str, value: Any) -> Value | None:
+    """A vote that the user wrote in an option."""
+    try:
+        return as_vote(value)
+    except NotAVoteError:
+        raise OptionError(f"{option}= takes integers, booleans or text, not {value!r}.") from None
+
+
+def value_order(value: Value) -> tuple[bool, Value]:
+    return isinstance(value, str), value
+
+
+@lru_cache(maxsize=1 << 16)
+def name_order(name: str) -> tuple[list[Any], str]:
+    """Sorts lf_2 before lf_10. One fixed order makes every result independent of column order."""
+    parts: list[Any] = _DIGITS.split(name)
+    parts[1::2] = map(int, parts[1::2])
+    return parts, name
+
+
+def key_order(key: Key) -> tuple[Any, ...]:
+    return name_order(key[0]), value_order(key[1])
+
+
+def too_many_values(example: object) -> str:
+    return (
+        f"too many distinct values to be votes, such as {example!r} (an LF may have {MAX_VALUES:,}, and they "
+        "must repeat). It looks like an id or a score; leave it out of lfs="
+    )
+
+
+def raise_rejected(rejected: Mapping[str, str]) -> None:
+    if rejected:
+        lf = min(rejected, key=name_order)
+        raise VoteError(f"{lf!r} holds {rejected[lf]}.")

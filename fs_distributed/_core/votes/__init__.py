@@ -1,0 +1,1 @@
+"""Reads the votes of one partition, of any type, as blocks of codes."""

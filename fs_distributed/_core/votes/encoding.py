@@ -1,0 +1,86 @@
+"""Turns a stretch of one column, of any type, into a line of codes."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from fs_distributed._core.arrays import Array
+from fs_distributed._core.kernels.encode import OFFSET, for_kernel, look_up, narrow
+from fs_distributed._core.values import MAX_VALUES, Abstain, NotAVoteError, Value, as_vote, too_many_values, value_order
+from fs_distributed._core.votes.distinct import apply_nulls, factorize, without_nulls
+from fs_distributed._core.votes.tables import Column
+
+
+class Dictionary(NamedTuple):
+    codes: Array
+    values: list[Value]
+    """Sorted; the vote with code c is values[c - 1]."""
+    boolean: bool
+
+
+def abstain_code(abstain: Abstain) -> int:
+    return abstain + OFFSET if isinstance(abstain, int) and abs(abstain) < OFFSET else 0
+
+
+def is_boolean(column: Column) -> bool:
+    kind = column.dtype if isinstance(column, np.ndarray) else getattr(column, "type", None)
+    return kind is np.dtype(bool) or (isinstance(kind, pa.DataType) and pa.types.is_boolean(kind))
+
+
+def is_numeric(array: Array) -> bool:
+    """Whether the kernels take this type as it is."""
+    return array.dtype.isnative and (array.dtype.kind in "biu" or array.dtype.char in "fd")
+
+
+def encode_numbers(column: Column, silent: int, line: Array) -> bool:
+    """The fast path, for small whole numbers. False if the column needs a dictionary."""
+    if isinstance(column, np.ndarray):
+        return is_numeric(column) and narrow(for_kernel(column), silent, line)
+    if not isinstance(column, pa.Array | pa.ChunkedArray):
+        return False
+    if pa.types.is_boolean(column.type) or pa.types.is_null(column.type):
+        column = column.cast(pa.int8())
+    if not (pa.types.is_integer(column.type) or column.type in (pa.float32(), pa.float64())):
+        return False
+    for chunk in column.chunks if isinstance(column, pa.ChunkedArray) else [column]:
+        if len(chunk) and not _encode_chunk(chunk, silent, line):
+            return False
+        line = line[len(chunk) :]
+    return True
+
+
+def _encode_chunk(chunk: pa.Array, silent: int, line: Array) -> bool:
+    if not narrow(for_kernel(without_nulls(chunk).to_numpy()), silent, line):
+        # The bytes under a null are arbitrary, and may be all that did not fit.
+        return chunk.null_count > 0 and narrow(for_kernel(chunk.to_numpy(zero_copy_only=False)), silent, line)
+    apply_nulls(chunk, line)
+    return True
+
+
+def encode_dictionary(column: Column, abstain: Abstain) -> Dictionary:
+    """The general path: reads each distinct cell once. Raises NotAVoteError."""
+    try:
+        indexes, distinct = factorize(column)
+    except (TypeError, pa.ArrowNotImplementedError):
+        raise NotAVoteError("nested values. A vote is one integer, boolean or text; leave it out of lfs=") from None
+    try:
+        used = np.arange(len(distinct))
+        votes = _votes(distinct, used)
+    except NotAVoteError:
+        # A categorical may list categories that no row has, and those are not votes.
+        used = np.unique(indexes[indexes >= 0])
+        votes = _votes(distinct, used)
+    cast = [vote for vote in votes if vote is not None and vote != abstain]
+    values = sorted({vote if isinstance(vote, str) else int(vote) for vote in cast}, key=value_order)
+    code_of: dict[Value | None, int] = {value: code for code, value in enumerate(values, 1)}
+    codes = np.zeros(len(distinct) + 1, np.uint8 if len(values) < 256 else np.uint16)
+    codes[used] = [code_of.get(vote, 0) for vote in votes]
+    return Dictionary(look_up(codes, for_kernel(indexes)), values, all(isinstance(vote, bool) for vote in cast))
+
+
+def _votes(distinct: Column, used: Array) -> list[Value | None]:
+    votes = [as_vote(cell) for cell in distinct.take(used[: MAX_VALUES + 3]).tolist()]
+    if len(used) > MAX_VALUES + 2:  # The abstain value and the empty string come on top.
+        raise NotAVoteError(too_many_values(votes[-1]))
+    return votes

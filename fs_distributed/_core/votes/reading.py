@@ -1,0 +1,18 @@
+"""Picks the way to read a partition's votes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from scipy import sparse
+
+from fs_distributed._core.votes.blocks import Votes
+from fs_distributed._core.votes.dense import DenseVotes
+from fs_distributed._core.votes.listed import MatrixVotes
+from fs_distributed._core.votes.tables import Table
+
+
+def read_votes(table: Table, columns: Sequence[Any], lfs: Sequence[str]) -> Votes:
+    """The votes in `columns`, under the names `lfs`."""
+    if sparse.issparse(table):
+        return MatrixVotes(table, columns, lfs)
+    return DenseVotes.of(table, columns, lfs)

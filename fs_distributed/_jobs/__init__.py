@@ -1,0 +1,1 @@
+"""Jobs from path to path: tables in and out, publishing, the counts store and the report."""

@@ -1,0 +1,172 @@
+"""Whole jobs from path to path, on either engine. The command line, spark-submit and Airflow all run these."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pkgutil import resolve_name
+from typing import Any
+
+from fs_distributed import __version__
+from fs_distributed._api import steps
+from fs_distributed._api.engines import SESSIONS
+from fs_distributed._api.frame import Frame
+from fs_distributed._core.counts import VoteCounts
+from fs_distributed._core.errors import NoInputError, OptionError
+from fs_distributed._core.files import Location
+from fs_distributed._core.options import (
+    PREFIX,
+    CountOptions,
+    FitOptions,
+    InputOptions,
+    LabelOptions,
+    OutputOptions,
+    PublishOptions,
+    SolveOptions,
+    check_options,
+    choice,
+    described,
+    only,
+)
+from fs_distributed._jobs.session import CATALOG, Progress, Session, Written
+from fs_distributed._jobs.tables.formats import FileKind
+from fs_distributed._jobs.tables.publish import check_target, scratch_folder
+from fs_distributed._jobs.targets import table_target
+from fs_distributed._model.model import LabelModel
+from fs_distributed._model.solving import check_solve_options, solve_quietly
+
+
+@dataclass
+class Outcome:
+    counts: VoteCounts | None = None
+    model: LabelModel | None = None
+    written: Written | None = None
+    failures: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Job:
+    """One source and its options, in an open session."""
+
+    session: Session
+    source: str
+    options: Mapping[str, Any]
+    outcome: Outcome = field(default_factory=Outcome)
+
+    @classmethod
+    @contextmanager
+    def open(
+        cls,
+        source: object,
+        options: Mapping[str, Any],
+        storage_options: dict[str, Any] | None = None,
+        progress: Progress | None = None,
+    ) -> Iterator[Job]:
+        check_options(options, described(LabelOptions, InputOptions, PublishOptions))
+        check_solve_options(only(options, SolveOptions))
+        open_session = resolve_name(SESSIONS[choice("engine", options.get("engine", "dask"), SESSIONS)])
+        with open_session(options.get("scheduler"), storage_options, progress) as session:
+            yield cls(session, str(source), options)
+
+    def file_target(self, path: object) -> Location:
+        """Where a model, counts or a report may be written."""
+        target = self.session.locate(str(path))
+        check_target(target, self._inputs(), self.options.get("overwrite", False), is_table=False)
+        return target
+
+    def _inputs(self, *others: object) -> list[Location]:
+        paths = [self.source, self.options.get("functions"), *others]
+        return [self.session.locate(str(path)) for path in paths if path and not str(path).startswith(CATALOG)]
+
+    def read(self) -> Frame:
+        """The source, lazily, with the votes of `functions` if there are any."""
+        self.session.announce("Reading")
+        if self.source.startswith(CATALOG):
+            frame = self.session.read_catalog(self.source.removeprefix(CATALOG))
+        else:
+            frame = self.session.read(self.session.locate(self.source), only(self.options, InputOptions))
+        if (file := self.options.get("functions")) is None:
+            return frame
+        from fs_distributed._api.functions.applying import apply  # It loads pandas.
+
+        voted: Frame = apply(frame, self.session.locate(file), on_error=self.options.get("on_error", "raise"))
+        return voted
+
+    def staged(self, frame: Frame, scratch: Location) -> Frame:
+        """Writes out the votes of `functions`, so that each runs once on a row however many passes follow."""
+        if self.options.get("functions") is None:
+            return frame
+        from fs_distributed._api.functions.applying import failures
+
+        self.session.announce("Applying labeling functions")
+        self.session.write(frame, scratch / "votes", FileKind("parquet"), True, None)
+        frame = self.session.read(scratch / "votes", {})
+        if self.options.get("on_error") == "abstain":
+            self.outcome.failures = failures(frame)
+        return frame
+
+    def count(self, frame: Frame) -> VoteCounts:
+        self.session.announce("Counting")
+        counts = self.outcome.counts = steps.count(frame, **only(self.options, CountOptions))
+        if not counts.n_rows:
+            raise NoInputError(f"{self.source} has no rows.")
+        return counts
+
+    def fit(self, frame: Frame) -> LabelModel:
+        self.outcome.model = solve_quietly(self.count(frame), only(self.options, SolveOptions))
+        return self.outcome.model
+
+    @contextmanager
+    def votes(self, beside: Location) -> Iterator[Frame]:
+        """The source for a job of one pass, which needs staging only to count the LFs' failures."""
+        if self.options.get("on_error") != "abstain":
+            yield self.read()
+            return
+        with scratch_folder(beside) as scratch:
+            yield self.staged(self.read(), scratch)
+
+    def apply(self, output: object) -> Outcome:
+        if self.options.get("functions") is None:
+            raise OptionError("apply needs --functions, a Python file of labeling functions.")
+        with table_target(self.session, str(output), self.source, self._inputs(), self.options) as target:
+            frame = self.read()
+            if self.options.get("on_error") == "abstain":
+                frame = self.staged(frame, target.scratch)
+            self.session.announce("Writing")
+            self.outcome.written = target.publish(frame, None, self._record)
+        return self.outcome
+
+    def label(self, output: object, model: object = None, save_model: object = None) -> Outcome:
+        session, options = self.session, self.options
+        model_target = None if save_model is None else self.file_target(save_model)
+        if model is not None:
+            steps.refuse_solve_options(options)
+            self.outcome.model = LabelModel.load(session.locate(str(model)))
+        with table_target(session, str(output), self.source, self._inputs(model, save_model), options) as target:
+            frame = self.read()
+            steps.check_output(frame, options)
+            frame = self.staged(frame, target.scratch)
+            fitted = self.outcome.model or self.fit(frame)
+            session.announce("Labeling")
+            labeled = steps.label(frame, model=fitted, **only(options, CountOptions, OutputOptions))
+            self.outcome.written = target.publish(labeled, options.get("prefix", PREFIX) + "label", self._record)
+        if model_target:
+            fitted.save(model_target)
+        return self.outcome
+
+    def _record(self, written: Written) -> str:
+        """What made an output: no time, so that a rerun changes nothing, and no path, which can hold a secret."""
+        if not written.rows:
+            raise NoInputError(f"{self.source} has no rows.")
+        model = self.outcome.model
+        record = {
+            "fs_distributed": __version__,
+            "rows": written.rows,
+            "labeled_rows": written.labeled,
+            "options": only(self.options, FitOptions, OutputOptions),
+            "lf_failures": self.outcome.failures,
+            "model_file": model and json.loads(model.to_bytes()),
+        }
+        return json.dumps(record, default=repr)

@@ -1,0 +1,5 @@
+"""The HTML report."""
+
+from fs_distributed._core.errors import require_extra
+
+require_extra("report", "jinja2", "matplotlib")

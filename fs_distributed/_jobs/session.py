@@ -1,0 +1,70 @@
+"""What a job needs of an engine beyond frames: to reach paths, and to read and write tables."""
+
+from __future__ import annotations
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeAlias
+
+from fs_distributed._api.frame import Frame
+from fs_distributed._core.errors import OptionError
+from fs_distributed._core.files import Location, PathLike, locate
+from fs_distributed._core.options import InputOptions
+from fs_distributed._jobs.tables.formats import FileKind
+
+_log = logging.getLogger(__name__)
+CATALOG = "table:"
+"""A source or target that starts with this is a catalog table."""
+
+Progress: TypeAlias = Callable[[str, int, int | None], None]
+"""Told what is being done, how many tasks are finished, and how many there are if that is known."""
+
+
+class Written(NamedTuple):
+    rows: int = 0
+    labeled: int = 0
+
+
+class Session(ABC):
+    def __init__(self, storage_options: dict[str, Any] | None, progress: Progress | None) -> None:
+        self._storage_options, self._progress, self._activity = storage_options, progress, ""
+
+    def locate(self, path: PathLike) -> Location:
+        return locate(path, self._storage_options)
+
+    def announce(self, activity: str) -> None:
+        self._activity = activity
+        _log.info(activity)
+        self.advance(0, None)
+
+    def advance(self, done: int, total: int | None) -> None:
+        if self._progress:
+            self._progress(self._activity, done, total)
+
+    @abstractmethod
+    def read(self, source: Location, options: InputOptions) -> Frame: ...
+
+    @abstractmethod
+    def write(self, frame: Frame, folder: Location, kind: FileKind, header: bool, label: str | None) -> Written:
+        """Writes part files into a new folder, and counts the rows and those on which `label` is not null."""
+
+    def read_catalog(self, name: str) -> Frame:
+        raise _needs_spark(name)
+
+    @contextmanager
+    def catalog_target(self, name: str, source: str, overwrite: bool) -> Iterator[Target]:
+        raise _needs_spark(name)
+        yield
+
+
+class Target(ABC):
+    scratch: Location
+
+    @abstractmethod
+    def publish(self, frame: Frame, label: str | None, record: Callable[[Written], str]) -> Written: ...
+
+
+def _needs_spark(name: str) -> OptionError:
+    return OptionError(f"{CATALOG}{name} is a catalog table, which only Spark reaches. Pass --engine spark.")

@@ -1,0 +1,49 @@
+"""The record of what made an output, kept where no table reader trips on it."""
+
+import json
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fs_distributed._core.files import Location, parsing, storage_errors
+from fs_distributed._jobs.tables.formats import FileKind
+
+_JSON, _PARQUET, _KEY = "_fs_distributed.json", "_fs_distributed.parquet", b"fs_distributed"
+
+
+def write_record(folder: Location, kind: FileKind, record: str) -> None:
+    """Beside Parquet it is the footer of a part with no rows, because Polars reads even files that start with _."""
+    if kind.format != "parquet":
+        return (folder / _JSON).write(record.encode())
+    with storage_errors("write", folder):
+        first = min(path for path in folder.fs.ls(folder.path, detail=False) if path.endswith(".parquet"))
+        with folder.fs.open(first) as part:
+            schema = pq.read_schema(part)
+    sink = pa.BufferOutputStream()
+    with pq.ParquetWriter(sink, schema) as writer:
+        writer.add_key_value_metadata({_KEY: record})
+    return (folder / _PARQUET).write(sink.getvalue().to_pybytes())
+
+
+def write_sidecar(file: Location, record: str) -> None:
+    _sidecar(file).write(record.encode())
+
+
+def _sidecar(file: Location) -> Location:
+    return file.parent / f"_{file.name}{_JSON}"
+
+
+def _find(output: Location) -> Location | None:
+    return next((file for file in (output / _PARQUET, output / _JSON, _sidecar(output)) if file.exists()), None)
+
+
+def read_record(output: Location) -> dict[str, Any]:
+    """Empty for anything that a job did not write."""
+    if (file := _find(output)) is None:
+        return {}
+    with parsing(str(file), "record"):
+        content = file.read()
+        return dict(
+            json.loads(pq.read_metadata(pa.BufferReader(content)).metadata[_KEY] if file.name == _PARQUET else content)
+        )

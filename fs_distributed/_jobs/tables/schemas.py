@@ -1,0 +1,78 @@
+"""One schema for files that differ in column order, letter case, integer width or set of columns."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+import pyarrow as pa
+
+from fs_distributed._core.errors import ColumnError
+from fs_distributed._core.votes.columns import normal_name
+
+
+def spellings(headers: Iterable[Sequence[str]]) -> dict[str, str]:
+    """Each column name's one spelling: the first met. Names that one file keeps apart stay apart."""
+    headers = list(dict.fromkeys(map(tuple, headers)))
+    apart: set[str] = set()
+    for names in headers:
+        if repeated := [name for name, n in Counter(name.strip() for name in names).items() if n > 1]:
+            raise ColumnError(f"More than one column is named {repeated[0]!r}. Rename or drop one.")
+        apart.update(name for name, n in Counter(map(normal_name, names)).items() if n > 1)
+    first: dict[str, str] = {}
+    return {
+        name: name.strip() if normal_name(name) in apart else first.setdefault(normal_name(name), name.strip())
+        for names in headers
+        for name in names
+    }
+
+
+def unify(schemas: Sequence[pa.Schema], spelling: Mapping[str, str]) -> pa.Schema:
+    distinct = [schema for index, schema in enumerate(schemas) if not index or schema != schemas[index - 1]]
+    if len(distinct) == 1 and all(spelling[name] == name for name in distinct[0].names):
+        return distinct[0]
+    kinds: dict[str, pa.DataType] = {}
+    for field in (field for schema in distinct for field in schema):
+        name = spelling[field.name]
+        kinds[name] = common_type(name, kinds.get(name, field.type), field.type)
+    return pa.schema(kinds)
+
+
+def common_type(name: str, one: pa.DataType, other: pa.DataType) -> pa.DataType:
+    if one == other:
+        return one
+    one, other = (kind.value_type if pa.types.is_dictionary(kind) else kind for kind in (one, other))
+    try:
+        schemas = [pa.schema({name: kind}) for kind in (one, other)]
+        return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+    except (pa.ArrowTypeError, pa.ArrowInvalid):
+        if pa.types.is_nested(one) or pa.types.is_nested(other):
+            raise ColumnError(
+                f"Column {name!r} is {one} in one file and {other} in another. Make them agree."
+            ) from None
+        return pa.large_string()
+
+
+def conform(
+    table: pa.Table, schema: pa.Schema, spelling: Mapping[str, str], constants: Mapping[str, str | None]
+) -> pa.Table:
+    """The table under `schema`, matched by name. A column that it lacks is a constant, or null."""
+    if table.schema == schema:
+        return table
+    found = {spelling[name]: column for name, column in zip(table.column_names, table.columns, strict=True)}
+    constants = {spelling[name]: value for name, value in constants.items()}
+    columns = [
+        _cast(found[field.name], field)
+        if field.name in found
+        else pa.repeat(pa.scalar(constants.get(field.name)).cast(field.type), table.num_rows)
+        for field in schema
+    ]
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
+def _cast(column: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:
+    try:
+        return column.cast(field.type)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise ColumnError(
+            f"Column {field.name!r} is {column.type} in one file and {field.type} in another, which cannot hold "
+            f"its values ({error}). Make them agree."
+        ) from None

@@ -1,0 +1,1 @@
+"""Counts to a model: the estimators, the scorer, LabelModel and its file."""

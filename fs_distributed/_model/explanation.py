@@ -1,0 +1,40 @@
+"""How a model accounts for one label."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fs_distributed._core.errors import ColumnError
+from fs_distributed._core.label_space import ABSTAIN
+from fs_distributed._core.votes.blocks import Votes
+from fs_distributed._core.votes.tables import Table, as_table
+from fs_distributed._model.scorer import Scorer
+
+
+def as_row(row: Any, lfs: Sequence[str]) -> Table:
+    if np.ndim(row) == 2:
+        return as_table(row)
+    # A mapping lists the votes cast: an LF that it leaves out abstains.
+    if isinstance(row, dict) and 0 < len(absent := [lf for lf in lfs if lf not in row]) < len(lfs):
+        row = dict.fromkeys(absent) | row
+    return pd.Series(row, dtype=object).to_frame().T
+
+
+def explain(scorer: Scorer, votes: Votes) -> pd.DataFrame:
+    if votes.n_rows != 1:
+        raise ColumnError(f"explain() takes one row, not {votes.n_rows:,}.")
+    ((_, block, probabilities, _),) = scorer.blocks(votes, 0, 1)
+    table, (lf, voted), classes = scorer.table(block.keys), scorer.indexes(block.keys), scorer.label_space.classes
+    cast = voted != ABSTAIN
+    scores = np.vstack([scorer.bias, table[cast, :-1]])
+    if not cast.any() and scorer.default_probabilities is not None:
+        scores[0] = probabilities[:, 0] if scorer.vote_shares else np.log(probabilities[:, 0])
+    if not scorer.vote_shares:
+        scores -= scores.mean(axis=1, keepdims=True)  # Only differences between classes matter.
+    index = pd.Index(["(prior)", *(scorer.lfs[i] for i in lf[cast]), "(probability)"], name="lf")
+    frame = pd.DataFrame(np.vstack([scores, probabilities.T]), index=index, columns=list(classes))
+    names = pd.Series([None, *(classes[i] for i in voted[cast]), None], index=index, dtype=object)
+    frame.insert(0, "vote", names, allow_duplicates=True)
+    return frame

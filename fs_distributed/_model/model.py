@@ -1,0 +1,228 @@
+"""LabelModel: what the solve step makes and the label step uses."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from msgspec.structs import asdict
+
+from fs_distributed._core.arrays import Array, Floats, Ints
+from fs_distributed._core.counts import VoteCounts
+from fs_distributed._core.errors import ColumnError, OptionError, listed
+from fs_distributed._core.files import PathLike, locate, parsing
+from fs_distributed._core.label_space import LabelSpace
+from fs_distributed._core.statistics import key_table
+from fs_distributed._core.values import Value
+from fs_distributed._core.votes.blocks import Votes
+from fs_distributed._core.votes.columns import find_columns, numbered
+from fs_distributed._core.votes.ordered import SequenceColumns
+from fs_distributed._core.votes.reading import read_votes
+from fs_distributed._core.votes.tables import Table, as_table, column_names
+from fs_distributed._model import model_file
+from fs_distributed._model.chain import Chain, ChainScorer
+from fs_distributed._model.estimate import Estimate
+from fs_distributed._model.profile import Profile
+from fs_distributed._model.scorer import Labels, Scorer
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LabelModel:
+    """A fitted label model, as `fit` and `solve` return it. It is immutable and small.
+
+    Attributes
+    ----------
+    lfs : tuple of str
+        The names of the LFs.
+    label_space : LabelSpace
+        The classes, the value that abstains, and why.
+    method : str
+        The name of the estimator.
+    n_rows : int or float
+        The rows that it was fitted on.
+
+    Examples
+    --------
+    >>> model = fsd.fit(make_votes(50_000, [0.9, 0.8, 0.7, 0.6]), abstain=-1)
+    >>> model.predict([[1, 0, -1, -1], [-1, -1, -1, -1]])
+    array([ 1, -1])
+    """
+
+    lfs: tuple[str, ...]
+    label_space: LabelSpace
+    key_lf: Ints
+    key_class: Ints
+    """The LF and the class of each line of `estimate.scores`."""
+    estimate: Estimate
+    profile: Profile
+    method: str
+    n_rows: float
+    columns: tuple[str, ...] = ()
+    """The LFs in the order of the columns that were fitted, which is how an array is read."""
+    default_class: Any = None
+    chain: Chain | None = None
+    default_probabilities: Floats | None = None
+    """Those of a row that gets `default_class`. Without them, it has the probabilities of the bias alone."""
+
+    def __post_init__(self) -> None:
+        for holder in filter(None, (self, self.estimate, self.profile, self.chain)):
+            for array in vars(holder).values():
+                if isinstance(array, np.ndarray):
+                    array.flags.writeable = False
+
+    @property
+    def classes(self) -> list[Any]:
+        """The classes, sorted."""
+        return list(self.label_space.classes)
+
+    @property
+    def abstain(self) -> Value | None:
+        """The value that means no vote, besides null."""
+        return self.label_space.abstain
+
+    @property
+    def class_balance(self) -> Floats:
+        """The shares of the classes, estimated or given."""
+        return self.estimate.class_balance
+
+    @property
+    def accuracies(self) -> pd.Series:
+        """By LF: P(vote is right | it votes). NaN for an LF that never voted."""
+        import pandas as pd
+
+        return pd.Series(self.estimate.accuracies.copy(), index=pd.Index(self.lfs, name="lf"), name="accuracy")
+
+    @property
+    def dependencies(self) -> list[tuple[str, str]]:
+        """The pairs of LFs that were treated as dependent, declared or found."""
+        return [(self.lfs[one], self.lfs[other]) for one, other in self.estimate.dependencies]
+
+    @property
+    def notes(self) -> list[str]:
+        """Doubts about the fit, as sentences."""
+        return list(self.estimate.notes)
+
+    @property
+    def trust(self) -> float | None:
+        """From 0 to 1: how far the counts bore out independent LFs. None unless the method is `auto`."""
+        return self.estimate.trust
+
+    @property
+    def transitions(self) -> Floats | None:
+        """For a sequence model, P(class of the next row | class of this row)."""
+        return self.chain.transitions if self.chain else None
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        """The part of the model that labels rows."""
+        solved, key_of = self.estimate, key_table(self.key_lf, self.key_class, len(self.lfs), len(self.classes))
+        default = None if self.default_class is None else self.classes.index(self.default_class)
+        table = key_of, solved.scores, solved.unseen_weights, solved.bias, solved.vote_shares
+        return Scorer(self.lfs, self.label_space, *table, default, self.default_probabilities)
+
+    def chain_scorer(self) -> ChainScorer:
+        if self.chain is None:
+            raise OptionError("The model was fitted without order_by=, so it knows no transitions. Fit it with it.")
+        return ChainScorer(self.scorer, self.estimate, self.chain)
+
+    def predict_proba(self, votes: Any) -> Floats:
+        """The probabilities of in-memory votes, as an array of shape (rows, classes)."""
+        return self._label(as_table(votes), decide=False).probabilities.T
+
+    def predict(self, votes: Any) -> Array:
+        """Each row's class. A row without one gets the abstain value if that is a number, and else None."""
+        index = self._label(as_table(votes), probabilities=False).chosen
+        if isinstance(self.abstain, int) and type(self.classes[0]) is int:
+            return np.array([*self.classes, self.abstain])[index]
+        return np.array(self.classes if (index >= 0).all() else [*self.classes, None])[index]
+
+    def _label(self, table: Table, **wanted: bool) -> Labels:
+        if self.chain is None:
+            return self.scorer.label(self._read(table), threaded=True, **wanted)
+        available, order = column_names(table), (self.chain.sequence, self.chain.order_by)
+        columns = SequenceColumns.find(available, self.vote_columns(available), self.lfs, *order)
+        return self.chain_scorer().label(columns.read(table))
+
+    def _read(self, table: Table) -> Votes:
+        return read_votes(table, self.vote_columns(column_names(table)), self.lfs)
+
+    def vote_columns(self, available: Sequence[Any]) -> list[Any]:
+        # By name, or by position where the columns have only numbers.
+        if not numbered(available) or numbered(self.lfs):
+            if numbered(available) and self.lfs == tuple(map(str, range(len(self.lfs)))):
+                self._check_width(available)
+            return find_columns(available, self.lfs, "The model needs the LF")
+        self._check_width(available)
+        if not self.columns:
+            raise ColumnError("The model was fitted on columns in several orders. Pass a frame with named columns.")
+        by_lf = dict(zip(self.columns, available, strict=True))
+        return [by_lf[lf] for lf in self.lfs]
+
+    def _check_width(self, available: Sequence[Any]) -> None:
+        if len(available) != len(self.lfs):
+            raise ColumnError(
+                f"The votes have {len(available)} unnamed columns, and the model has {len(self.lfs)} LFs: "
+                f"{listed(self.columns or self.lfs)}. Pass one column for each."
+            )
+
+    def check(self, counts: VoteCounts) -> None:
+        """Raise now what labeling the counted rows would raise."""
+        self.scorer.indexes(counts.checked().keys)
+
+    def summary_rows(self) -> list[dict[str, Any]]:
+        return list(self.profile.rows(self.scorer, self.estimate))
+
+    def summary(self) -> pd.DataFrame:
+        """A row per LF: classes, coverage, overlap, conflict, accuracy with its interval, weight and flags."""
+        import pandas as pd
+
+        return pd.DataFrame(self.summary_rows()).set_index("lf")
+
+    def explain(self, row: Any) -> pd.DataFrame:
+        """What the prior and each vote of one row add to each class's score. `row` may be a list or a dict."""
+        from fs_distributed._model.explanation import as_row, explain
+
+        return explain(self.scorer, self._read(as_row(row, self.lfs)))
+
+    def __repr__(self) -> str:
+        balance = listed([round(share, 3) for share in self.class_balance.tolist()])
+        return (
+            f"LabelModel({self.method}: {len(self.lfs):,} LFs, {self.n_rows:,.0f} rows; {self.label_space}; "
+            f"class balance {balance})"
+        )
+
+    def _repr_html_(self) -> str:
+        table = self.summary().to_html(float_format="{:.3f}".format, max_rows=60, escape=True)
+        return "".join(f"<p>{html.escape(line)}</p>" for line in (repr(self), *self.notes)) + str(table)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, LabelModel):
+            return NotImplemented
+        return model_file.to_json(replace(self, columns=())) == model_file.to_json(replace(other, columns=()))
+
+    def save(self, path: PathLike) -> None:
+        """Write a model file, atomically, to a path or an fsspec URL."""
+        locate(path).write(self.to_bytes())
+
+    @staticmethod
+    def load(path: PathLike) -> LabelModel:
+        """Read a model file of this release or an earlier one."""
+        return LabelModel.from_bytes(locate(path).read(), str(path))
+
+    def to_bytes(self) -> bytes:
+        return model_file.dump(self)
+
+    @staticmethod
+    def from_bytes(content: bytes, source: str) -> LabelModel:
+        with parsing(source, "model"):
+            fields = asdict(model_file.parse(content, source))
+            parts = {"label_space": LabelSpace, "estimate": Estimate, "profile": Profile, "chain": Chain}
+            made = {name: fields[name] and kind(**asdict(fields[name])) for name, kind in parts.items()}
+            return LabelModel(**fields | made)

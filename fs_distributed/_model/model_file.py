@@ -1,0 +1,95 @@
+"""The model file: JSON, with a checksum of the model that catches a changed digit.
+
+The schema knows no class of the product, so that only an edit here can change a file. Version 2 added the fields
+that have defaults, and with those defaults a file of version 1 gives the probabilities that it always gave.
+"""
+
+import hashlib
+import json
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy import ndarray
+
+from fs_distributed._core.files import check_format
+
+FORMAT, VERSION = "fs_distributed.model", 2
+
+
+class LabelSpaceSchema(msgspec.Struct):
+    classes: tuple[int | bool | str, ...]
+    abstain: int | str | None
+    reason: str
+
+
+class EstimateSchema(msgspec.Struct):
+    class_balance: ndarray
+    accuracies: ndarray
+    bias: ndarray
+    scores: ndarray
+    unseen_weights: ndarray
+    dependencies: tuple[tuple[int, int], ...]
+    notes: tuple[str, ...]
+    vote_shares: bool
+    trust: float | None = None
+    sharpness: float = 1.0
+
+
+class ProfileSchema(msgspec.Struct):
+    votes: ndarray
+    coverage: ndarray
+    overlap: ndarray
+    conflict: ndarray
+    accuracy_error: ndarray
+    duplicate_of: tuple[int, ...]
+
+
+class ChainSchema(msgspec.Struct):
+    sequence: int | str | None
+    order_by: int | str
+    transitions: ndarray
+    weights: ndarray
+
+
+class ModelSchema(msgspec.Struct, rename={"label_space": "reading"}):
+    lfs: tuple[str, ...]
+    label_space: LabelSpaceSchema
+    key_lf: ndarray
+    key_class: ndarray
+    estimate: EstimateSchema
+    profile: ProfileSchema
+    method: str
+    n_rows: int | float
+    columns: tuple[str, ...]
+    default_class: int | bool | str | None
+    chain: ChainSchema | None
+    default_probabilities: ndarray | None = None
+
+
+def to_json(model: Any) -> dict[str, Any]:
+    """The schema's fields of `model`, as JSON data. NaN becomes null."""
+    file = msgspec.convert(model, ModelSchema, from_attributes=True)
+    return dict(msgspec.to_builtins(file, enc_hook=lambda a: np.where(np.isnan(a), np.array(None), a).tolist()))
+
+
+def dump(model: Any) -> bytes:
+    body = to_json(model)
+    return json.dumps({"format": FORMAT, "version": VERSION, "sha256": _checksum(body), "model": body}).encode()
+
+
+def parse(content: bytes, source: str) -> ModelSchema:
+    document = json.loads(content)
+    check_format(document, FORMAT, VERSION, source)
+    if document["sha256"] != _checksum(document["model"]):
+        raise ValueError("checksum")
+    return msgspec.convert(document["model"], ModelSchema, dec_hook=_array)
+
+
+def _array(kind: type, cells: Any) -> Any:
+    array = np.array(cells)
+    return array.astype(np.float64) if array.dtype == object else array
+
+
+def _checksum(body: Any) -> str:
+    return hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,40 @@
+"""The columns that labeling adds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fs_distributed._core.options import PREFIX
+from fs_distributed._core.votes.blocks import Votes
+from fs_distributed._model.scorer import Labels, Scorer
+
+
+@dataclass(frozen=True)
+class Output:
+    """The columns that labeling adds, as a `Layout` is told of them."""
+
+    classes: Sequence[Any]
+    prefix: str = PREFIX
+    probabilities: bool = True
+
+    @property
+    def schema(self) -> pa.Schema:
+        """Their names and Arrow types."""
+        fields = [("label", pa.array(self.classes).type), ("confidence", pa.float64()), ("n_votes", pa.int32())]
+        fields += [(f"proba_{name}", pa.float64()) for name in self.classes if self.probabilities]
+        return pa.schema([(self.prefix + name, kind) for name, kind in fields])
+
+    def label(self, scorer: Scorer, votes: Votes, *, threaded: bool = False) -> pa.Table:
+        return self.table(scorer.label(votes, probabilities=self.probabilities, threaded=threaded))
+
+    def table(self, labels: Labels) -> pa.Table:
+        decided = labels.chosen >= 0
+        validity = None if decided.all() else pa.py_buffer(np.packbits(decided, bitorder="little"))
+        # Nulls are put on afterwards, because Arrow takes several times slower around them.
+        names = pa.array(self.classes).take(np.maximum(labels.chosen, 0))
+        label = pa.Array.from_buffers(names.type, len(names), [validity, *names.buffers()[1:]])
+        columns = [label, labels.confidence, labels.n_votes]
+        return pa.table([*columns, *(labels.probabilities if self.probabilities else ())], schema=self.schema)

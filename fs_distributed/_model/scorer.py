@@ -1,0 +1,145 @@
+"""The label step: look-up, sum, softmax and decision. It is all of a model that the workers need."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from fs_distributed._core.arrays import Array, Floats, Ints, share
+from fs_distributed._core.errors import VoteError
+from fs_distributed._core.kernels.label import decide
+from fs_distributed._core.label_space import ABSTAIN, LabelSpace
+from fs_distributed._core.values import Key, raise_rejected
+from fs_distributed._core.votes.blocks import Block, Votes
+from fs_distributed._core.votes.threads import over_rows
+
+
+class Labels(NamedTuple):
+    probabilities: Array
+    """(classes, rows), or no rows if they were not asked for."""
+    chosen: Array
+    """The index of the class, or -1 for none."""
+    confidence: Array
+    n_votes: Array
+
+
+def normalise(scores: Array, vote_shares: bool) -> None:
+    """Turns (classes, rows) of scores into probabilities, in place."""
+    if vote_shares:
+        total = scores.sum(axis=0)
+        scores[:] = share(scores, total) + (total == 0) / len(scores)
+    else:
+        scores -= scores.max(axis=0)
+        np.exp(scores, out=scores)
+        scores /= scores.sum(axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """The part of a model that labels rows, as `model.scorer`. With `table` and `bias`, any system can do the same.
+
+    Attributes
+    ----------
+    lfs : tuple of str
+        The names of the LFs.
+    label_space : LabelSpace
+        The classes, and the value that abstains.
+    bias : ndarray of shape (classes,)
+        The scores of a row before its votes are added. Its probabilities are the softmax of the sum.
+    vote_shares : bool
+        Whether they are instead the sum over its total, as in majority vote.
+    default_class : int or None
+        The index of the class that a row without votes gets.
+    default_probabilities : ndarray of shape (classes,), or None
+        The probabilities of such a row, if they are not those of the bias.
+    """
+
+    lfs: tuple[str, ...]
+    label_space: LabelSpace
+    key_of: Ints
+    """(LFs, classes): the line of `scores` for that vote, or -1 for the LF's entry of `unseen_weights`."""
+    scores: Floats
+    unseen_weights: Floats
+    bias: Floats
+    vote_shares: bool = False
+    default_class: int | None = None
+    default_probabilities: Floats | None = None
+
+    @staticmethod
+    def majority(lfs: tuple[str, ...], space: LabelSpace) -> "Scorer":
+        m, k = len(lfs), len(space.classes)
+        return Scorer(lfs, space, np.full((m, k), -1), np.zeros((0, k)), np.ones(m), np.zeros(k), vote_shares=True)
+
+    def table(self, keys: Sequence[Key]) -> Floats:
+        """For each (LF, value), a line of what it adds to each class, and then 1 if it is a vote at all."""
+        remembered, table = vars(self).get("_last_table", (None, None))
+        if remembered != keys:  # Block after block has the same keys.
+            table = self._table(keys)
+            table.flags.writeable = False
+            vars(self)["_last_table"] = list(keys), table
+        return cast(Floats, table)
+
+    def _table(self, keys: Sequence[Key]) -> Floats:
+        lf, voted = self.indexes(keys)
+        line, table = self.key_of[lf, voted], np.zeros((len(keys), len(self.bias) + 1))
+        cast = table[:, -1] = voted != ABSTAIN
+        seen, unseen = cast & (line >= 0), cast & (line < 0)
+        table[seen, :-1], table[unseen, voted[unseen]] = self.scores[line[seen]], self.unseen_weights[lf[unseen]]
+        return table
+
+    def indexes(self, keys: Sequence[Key]) -> Ints:
+        # Each key's LF and class.
+        lf_index = {lf: index for index, lf in enumerate(self.lfs)}
+        found = [(lf_index.get(lf), self.label_space.class_of(value)) for lf, value in keys]
+        for (name, value), (lf, voted) in zip(keys, found, strict=True):
+            if lf is None:
+                raise VoteError(f"The model never saw the source {name!r}. Fit again, or leave it out with lfs=.")
+            if voted is None:
+                raise self.unseen(name, repr(value))
+        return np.array(found, np.int64).reshape(-1, 2).T
+
+    def unseen(self, lf: str, shown_value: str) -> VoteError:
+        return VoteError(
+            f"{lf!r} holds the value {shown_value}, which the model never saw; it has {self.label_space}. "
+            "Correct the value, or fit again on votes that include it."
+        )
+
+    def blocks(self, votes: Votes, start: int, stop: int) -> Iterator[tuple[slice, Block, Array, Array]]:
+        # Each block with its rows, probabilities and numbers of votes. The arrays are reused for the next.
+        scores, n_votes = np.empty(0), np.empty(0, np.int32)
+        for block in votes.blocks(self.label_space.abstain, start, stop, len(self.bias)):
+            raise_rejected(block.rejected)
+            if len(n_votes) != block.n_rows:
+                scores, n_votes = np.empty((len(self.bias), block.n_rows)), np.empty(block.n_rows, np.int32)
+            block.score(self.table(block.keys), self.bias, scores, n_votes, relative=not self.vote_shares)
+            normalise(scores, self.vote_shares)
+            self.fill_default(scores, n_votes)
+            yield slice(start, start := start + block.n_rows), block, scores, n_votes
+
+    def fill_default(self, probabilities: Array, n_votes: Array) -> None:
+        if self.default_probabilities is not None:
+            np.copyto(probabilities, self.default_probabilities[:, None], where=n_votes == 0)
+
+    def decide(self, probabilities: Array, unvoted: Array, chosen: Array, confidence: Array) -> None:
+        decide(probabilities, chosen, confidence)
+        if self.default_class is None:
+            chosen |= -unvoted.view(np.int8)
+        else:
+            chosen[unvoted], confidence[unvoted] = self.default_class, probabilities[self.default_class][unvoted]
+
+    def label(self, votes: Votes, *, probabilities: bool = True, decide: bool = True, threaded: bool = False) -> Labels:
+        # What is not asked for is left unwritten, and so costs no memory.
+        n, kept = votes.n_rows, np.empty((len(self.bias), votes.n_rows * probabilities))
+        labels = Labels(kept, np.empty(n, np.int16), np.empty(n), np.empty(n, np.int32))
+
+        def fill(start: int, stop: int) -> None:
+            for rows, _, scores, n_votes in self.blocks(votes, start, stop):
+                if decide:
+                    labels.n_votes[rows] = n_votes
+                    self.decide(scores, n_votes == 0, labels.chosen[rows], labels.confidence[rows])
+                if probabilities:
+                    kept[:, rows] = scores
+
+        over_rows(votes, fill, threaded)
+        return labels

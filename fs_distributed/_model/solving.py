@@ -1,0 +1,134 @@
+"""The solve step: checks the user's options against the counts and runs an estimator."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from fs_distributed._core.arrays import TINY, Floats, normalised
+from fs_distributed._core.counts import VoteCounts
+from fs_distributed._core.errors import NotEnoughDataError, OptionError, listed
+from fs_distributed._core.label_space import LabelSpace
+from fs_distributed._core.options import SolveOptions
+from fs_distributed._core.votes.columns import normal_name
+from fs_distributed._model.estimate import Estimate, Priors
+from fs_distributed._model.estimators import check_limits, find_estimator
+from fs_distributed._model.model import LabelModel
+from fs_distributed._model.profile import Profile
+from fs_distributed._model.scorer import normalise
+from fs_distributed._model.transitions import estimate_chain
+
+_log = logging.getLogger(__name__)
+
+
+def check_solve_options(options: SolveOptions) -> None:
+    """What can be refused before any row is read."""
+    find_estimator(options.get("method", "auto"))
+    if (balance := options.get("class_balance")) is not None:
+        _shares(balance)
+
+
+def solve_quietly(counts: VoteCounts, options: SolveOptions) -> LabelModel:
+    """`solve`, with doubts left in the model's notes and not raised as warnings."""
+    method, estimator = find_estimator(options.get("method", "auto"))
+    space = counts.checked().label_space(options.get("classes"))
+    stats = counts.statistics(space)
+    if not len(stats.key_lf):
+        raise NotEnoughDataError(f"No LF votes on any of the {counts.n_rows:,} rows. Check lfs= and abstain=.")
+    priors = Priors(
+        class_balance=_class_balance(space, options),
+        dependencies=_dependencies(counts.lfs, options.get("dependencies")),
+        prior_accuracies=_accuracies(counts.lfs, "prior_accuracies", options.get("prior_accuracies")),
+        fixed_accuracies=_accuracies(counts.lfs, "fixed_accuracies", options.get("fixed_accuracies")),
+    )
+    default = stats.silent_class if method == "auto" else None
+    if (name := options.get("default_class")) is not None:
+        default = space.option_class("default_class", name)
+    check_limits(stats, method)
+    _log.info("Solving %d LFs and %d classes with %s", stats.n_lfs, stats.n_classes, method)
+    solved = estimator(stats, priors).checked(stats)
+    return LabelModel(
+        lfs=counts.lfs,
+        label_space=space,
+        key_lf=stats.key_lf,
+        key_class=stats.key_class,
+        estimate=solved,
+        profile=Profile.of(stats, solved.accuracies),
+        method=method,
+        n_rows=counts.n_rows,
+        columns=counts.columns,
+        default_class=None if default is None else space.classes[default],
+        default_probabilities=None if default is None else _default_probabilities(solved, default),
+        chain=counts.lagged and estimate_chain(stats, solved, counts.lagged, space),
+    )
+
+
+def _default_probabilities(solved: Estimate, default: int) -> Floats:
+    """Those of a row without votes, with the default class raised, if need be, to twice the next most probable."""
+    probabilities = solved.bias[:, None].copy()
+    normalise(probabilities, solved.vote_shares)
+    shares = np.maximum(probabilities[:, 0], TINY)
+    shares[default] = max(shares[default], 2 * np.delete(shares, default).max())
+    return normalised(shares)
+
+
+def _shares(balance: Any) -> Floats:
+    try:
+        shares = np.array(list(dict(balance).values() if hasattr(balance, "keys") else balance), np.float64)
+    except (TypeError, ValueError):
+        shares = np.zeros(0)
+    if shares.ndim != 1 or not (shares > 0).all() or not abs(shares.sum() - 1) <= 0.011:
+        raise OptionError(
+            f"class_balance= needs a share above 0 for each class, summing to 1, such as [0.9, 0.1]; not {balance!r}."
+        )
+    return normalised(shares)
+
+
+def _class_balance(space: LabelSpace, options: SolveOptions) -> Floats | None:
+    balance, classes = options.get("class_balance"), options.get("classes")
+    if balance is None:
+        return None
+    shares, in_order = _shares(balance), list(range(len(space.classes)))
+    indexes = list(range(len(shares)))
+    if hasattr(balance, "keys"):
+        indexes = [space.option_class("class_balance", name) for name in balance.keys()]  # noqa: SIM118
+    elif classes is not None and [space.option_class("classes", name) for name in classes] != in_order:
+        raise OptionError(
+            "classes= is not sorted, so the order of class_balance= is unclear. Give it as {class: share}."
+        )
+    if sorted(indexes) != in_order:
+        raise OptionError(
+            f"class_balance= has {len(shares)} shares, but the classes are {listed(space.classes)}. "
+            "Give one for each, and name with classes= any class that gets no vote."
+        )
+    return shares[np.argsort(indexes)]
+
+
+def _lf_index(lfs: Sequence[str], option: str, name: Any) -> int:
+    if str(name) in lfs:
+        return lfs.index(str(name))
+    similar = [index for index, lf in enumerate(lfs) if normal_name(lf) == normal_name(name)]
+    if len(similar) != 1:
+        raise OptionError(f"{option}= names {name!r}, but the LFs are {listed(lfs)}.")
+    return similar[0]
+
+
+def _dependencies(lfs: Sequence[str], pairs: Sequence[Sequence[Any]] | None) -> tuple[tuple[int, int], ...]:
+    edges = set()
+    for pair in () if pairs is None else pairs:
+        ends = sorted({_lf_index(lfs, "dependencies", name) for name in pair} if np.ndim(pair) == 1 else ())
+        if len(ends) != 2:
+            raise OptionError(f"dependencies= takes pairs of different LFs, like [('lf_a', 'lf_b')]; not {pair!r}.")
+        edges.add((ends[0], ends[1]))
+    return tuple(sorted(edges))
+
+
+def _accuracies(lfs: Sequence[str], option: str, given: Mapping[Any, float] | None) -> dict[int, float]:
+    """As `model.accuracies` and `evaluate` give them: NaN is unknown, and 0 or 1 means very nearly that."""
+    given = {} if given is None else given
+    if not hasattr(given, "items") or not all(isinstance(p, Real) and not (p < 0 or p > 1) for _, p in given.items()):
+        raise OptionError(f"{option}= maps LF names to numbers from 0 to 1, not {given!r}.")
+    known = {name: float(p) for name, p in given.items() if p == p}
+    return {_lf_index(lfs, option, name): {0.0: 0.001, 1.0: 0.999}.get(p, p) for name, p in known.items()}

@@ -1,1 +1,0 @@
-"""Votes, counts and models: the mathematics that every engine shares."""

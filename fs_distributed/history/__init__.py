@@ -1,1 +1,0 @@
-"""Counts over time: windows, the counts store, drift and online learning."""

@@ -1,1 +1,0 @@
-"""How each shape of table is counted and labeled, on any engine: wide, long, or in sequences."""
