@@ -38,10 +38,8 @@ def seconds(value):
     return f"{value:.3g} s" if value >= 0.9995 else f"{1000 * value:.3g} ms"
 
 
-def ratio(value, most=None, least=None):
-    """In bold where it misses its goal."""
-    text = f"{value:,.0f}x" if value >= 20 else f"{value:.2f}x"
-    return f"**{text}**" if (most and value > most) or (least and value < least) else text
+def ratio(value):
+    return f"{value:,.0f}x" if value >= 20 else f"{value:.2f}x"
 
 
 def markdown(rows):

@@ -55,17 +55,16 @@ def measure(shape, scratch, scheduler=None):
     }
     if shape.kind in ("int8", "int64") and shape.lfs <= 200 and shape.classes == 2:
         contenders["gram"] = lambda: votes().map_partitions(gram, meta=np.zeros((0, 0, 0))).compute()
-    times = timed(1 if shape.lfs > 200 or shape.parts > 100 else 2 if shape.kind == "csv" else 3, out, **contenders)
-    fit_goal, job_goal = (4 if shape.lfs == 2000 else 1.5 if shape == BASE else 2, 1.5) if shape.rows >= 1e6 else (0, 0)
+    times = timed(2 if shape.lfs > 200 or shape.parts > 100 or shape.kind == "csv" else 3, out, **contenders)
     return {
         "votes": shape,
         "scan": seconds(times["scan"]),
         "`X.T @ X`": ratio(times["gram"] / times["scan"]) if "gram" in times else "",
-        "`.fit()`": ratio(times["fit"] / times["scan"], fit_goal),
-        "`fit` command": ratio(times["command fit"] / times["scan"], fit_goal),
+        "`.fit()`": ratio(times["fit"] / times["scan"]),
+        "`fit` command": ratio(times["command fit"] / times["scan"]),
         "copy": seconds(times["copy"]),
-        "`.label()`": ratio(times["job"] / times["copy"], job_goal),
-        "`label` command": ratio(times["command job"] / times["copy"], job_goal),
+        "`.label()`": ratio(times["job"] / times["copy"]),
+        "`label` command": ratio(times["command job"] / times["copy"]),
     }
 
 

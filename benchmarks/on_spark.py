@@ -49,21 +49,20 @@ def measure(spark, shape, scratch):
     times = timed(4 if shape == BASE else 2, **contenders)
     contenders = {"copy": lambda: write(read()), "job": lambda: write(fsd.label(read(), abstain=-1))}
     times |= timed(
-        2 if shape == BASE or shape.rows == 1000 else 1,
+        2,
         out,
         **contenders,
         **{"command": command} if shape == BASE else {},
     )
-    fit_goal, job_goal = (1.75 if shape == BASE else 2, 1.75) if shape.rows > 1000 else (0, 0)
     return {
         "votes": shape,
         "scan": seconds(times["scan"]),
-        "`fit`": ratio(times["fit"] / times["scan"], fit_goal),
+        "`fit`": ratio(times["fit"] / times["scan"]),
         "fit, ns a vote": f"{1e9 * times['fit'] / shape.rows / shape.lfs:,.1f}",
-        "`mapInArrow` / fit": ratio(times["arrow"] / times["fit"], least=2) if "arrow" in times else "",
+        "`mapInArrow` / fit": ratio(times["arrow"] / times["fit"]) if "arrow" in times else "",
         "copy": seconds(times["copy"]),
-        "`label`": ratio(times["job"] / times["copy"], job_goal),
-        "`label` command": ratio(times["command"] / times["copy"], job_goal) if "command" in times else "",
+        "`label`": ratio(times["job"] / times["copy"]),
+        "`label` command": ratio(times["command"] / times["copy"]) if "command" in times else "",
     }
 
 

@@ -18,6 +18,7 @@ TABLES = {
     "snorkel": "in_memory.beside_snorkel",
     "tall": "in_memory.tall",
     "solving": "in_memory.solving",
+    "libraries": "in_memory.libraries",
     "dask-threads": "on_dask.threads",
     "dask-processes": "on_dask.processes",
     "spark": "on_spark.classic",

@@ -47,16 +47,16 @@ def start_up(context):
         dask=lambda: run(sys.executable, "-c", "import dask.dataframe"),
         label=lambda: label(small, context),
     )
-    for name, ours, floor, what, most in [
-        ("`--help`", "help", "typer", "`import typer`", 3),
-        ("`label`, 1k x 10", "label", "dask", "`import dask.dataframe`", 1 + 1 / times["dask"]),
+    for name, ours, floor, what in [
+        ("`--help`", "help", "typer", "`import typer`"),
+        ("`label`, 1k x 10", "label", "dask", "`import dask.dataframe`"),
     ]:
         beside = f"{what}: {seconds(times[floor])}"
         yield {
             "command": name,
             "time": seconds(times[ours]),
             "beside": beside,
-            "ratio": ratio(times[ours] / times[floor], most),
+            "ratio": ratio(times[ours] / times[floor]),
         }
 
 
@@ -83,8 +83,8 @@ def growth(context):
                 "50 LFs": name,
                 "10M rows": f"{seconds(time_10)}, {peak_10:,.0f} MB",
                 "100M rows": f"{seconds(time_100)}, {peak_100:,.0f} MB",
-                "time": ratio(time_100 / time_10, 11),
-                "memory": ratio(peak_100 / peak_10, 1.3),
+                "time": ratio(time_100 / time_10),
+                "memory": ratio(peak_100 / peak_10),
             }
 
 

@@ -22,7 +22,26 @@ def draw_votes(truth: Array, accuracies: Any, coverage: Any, n_classes: int, rng
 def make_votes(
     n_rows: int, accuracies: Any, coverage: Any = 0.7, class_balance: Sequence[float] = (0.5, 0.5), seed: Any = 0
 ) -> pd.DataFrame:
-    """Votes, and a column `truth`."""
+    """Make a pandas frame of independent votes `lf_0`, `lf_1`…, in which -1 abstains, and a column `truth`.
+
+    Parameters
+    ----------
+    n_rows : int
+        The number of rows.
+    accuracies : list of float
+        Each LF's chance of being right where it votes.
+    coverage : float or list of float
+        Each LF's chance of voting.
+    class_balance : list of float
+        The shares of the classes 0, 1….
+    seed : int
+        The same seed gives the same frame.
+
+    Examples
+    --------
+    >>> make_votes(1000, [0.9, 0.8]).columns.tolist()
+    ['lf_0', 'lf_1', 'truth']
+    """
     rng = np.random.default_rng(seed)
     truth = rng.choice(len(class_balance), n_rows, p=class_balance)
     return draw_votes(truth, accuracies, coverage, len(class_balance), rng).assign(truth=truth.astype(np.int8))
@@ -37,7 +56,25 @@ def make_sequences(
     n_classes: int = 2,
     seed: Any = 0,
 ) -> pd.DataFrame:
-    """Votes with `video`, `frame` and `truth`, which keeps its class from one frame to the next with chance `stay`."""
+    """Make votes in sequences, with the further columns `video`, `frame` and `truth`.
+
+    Parameters
+    ----------
+    n_sequences, length : int
+        The number of sequences, and of rows in each.
+    accuracies, coverage, seed
+        As in `make_votes`.
+    stay : float
+        The chance that a row has the class of the row before.
+    n_classes : int
+        The number of classes.
+
+    Examples
+    --------
+    >>> from fs_distributed.synthetic import make_sequences
+    >>> make_sequences(2, 50, [0.9, 0.8]).shape
+    (100, 5)
+    """
     rng = np.random.default_rng(seed)
     moves = rng.integers(1, n_classes, (n_sequences, length)) * (rng.random((n_sequences, length)) > stay)
     moves[:, 0] = rng.integers(0, n_classes, n_sequences)

@@ -1,5 +1,6 @@
 """Model and counts files."""
 
+import io
 import json
 
 import numpy as np
@@ -10,6 +11,7 @@ from support import ROOT, sample
 import fs_distributed as fsd
 from fs_distributed.synthetic import make_sequences
 
+DATA = ROOT / "tests" / "data"
 KINDS = {"model": (fsd.fit, fsd.LabelModel), "counts": (fsd.count, fsd.VoteCounts)}
 
 
@@ -57,10 +59,31 @@ def test_the_wrong_file_a_missing_one_and_a_newer_one(tmp_path):
 
 def test_files_of_format_version_1_still_open():
     """These files are never made again: they stand for what users have stored."""
-    folder = ROOT / "tests" / "data" / "version1"
+    folder = DATA / "version1"
     expected = json.loads((folder / "expected.json").read_text())
     counts, model = fsd.VoteCounts.load(folder / "counts.npz"), fsd.LabelModel.load(folder / "model.json")
     assert (counts.n_rows, counts.lagged.counts.n_rows) == (200, 198)
     np.testing.assert_allclose(counts.agreement, expected["agreement"])
     np.testing.assert_allclose(model.predict_proba(pd.DataFrame(expected["votes"])), expected["probabilities"])
     np.testing.assert_allclose(model.summary().accuracy, expected["accuracies"])
+
+
+def test_opening_and_saving_changes_no_file():
+    """So no renamed field can change a format unnoticed."""
+    counts, model = DATA / "version1" / "counts.npz", DATA / "version2" / "model.json"
+    assert fsd.LabelModel.load(model).to_bytes() == model.read_bytes()
+    with np.load(counts) as stored, np.load(io.BytesIO(fsd.VoteCounts.load(counts).to_bytes())) as saved:
+        np.testing.assert_equal(dict(saved), dict(stored))
+
+
+def test_a_model_of_format_version_2_gives_the_probabilities_that_it_gave():
+    expected = json.loads((DATA / "version2" / "expected.json").read_text())
+    model = fsd.LabelModel.load(DATA / "version2" / "model.json")
+    np.testing.assert_allclose(model.predict_proba(pd.DataFrame(expected["votes"])), expected["probabilities"])
+
+
+def test_a_later_format_is_told_to_upgrade_whatever_it_holds(tmp_path):
+    header = {"format": "fs_distributed.counts", "version": 99, "new": "fields"}
+    np.savez(tmp_path / "counts.npz", header=np.frombuffer(json.dumps(header).encode(), np.uint8))
+    with pytest.raises(fsd.StorageError, match=r"version 99.*Upgrade"):
+        fsd.VoteCounts.load(tmp_path / "counts.npz")

@@ -6,7 +6,7 @@ from typing import Any
 
 
 class FlyingSquidError(Exception):
-    """Base class. The message names the cause and the remedy."""
+    """The base class of the others."""
 
 
 class ColumnError(FlyingSquidError, ValueError):

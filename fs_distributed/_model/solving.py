@@ -48,7 +48,9 @@ def solve_quietly(counts: VoteCounts, options: SolveOptions) -> LabelModel:
         default = space.option_class("default_class", name)
     check_limits(stats, method)
     _log.info("Solving %d LFs and %d classes with %s", stats.n_lfs, stats.n_classes, method)
-    solved = estimator(stats, priors).checked(stats)
+    if not isinstance(solved := estimator(stats, priors), Estimate):
+        raise OptionError(f"The estimator {method} must return an Estimate, not a {type(solved).__name__}.")
+    solved = solved.checked(stats)
     return LabelModel(
         lfs=counts.lfs,
         label_space=space,

@@ -8,7 +8,21 @@ from airflow.timetables.interval import CronDataIntervalTimetable
 
 
 def daily_dag(dag_id: str, **settings: Any) -> DAG:
-    """A DAG that runs once a day is over. `settings` are DAG's own arguments, and replace these."""
+    """Make a DAG that runs once a day is over, catches up on missed days, and retries each task twice.
+
+    Parameters
+    ----------
+    dag_id : str
+        The DAG's name.
+    **settings
+        Airflow's own arguments for a DAG, which replace these.
+
+    Examples
+    --------
+    >>> from fs_distributed.airflow import daily_dag
+    >>> daily_dag("labels", catchup=False).max_active_runs
+    1
+    """
     defaults: dict[str, Any] = {
         # "@daily" would give each run a data interval of no width.
         "schedule": CronDataIntervalTimetable("0 0 * * *", timezone="UTC"),

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from fs_distributed._core.arrays import Array
 from fs_distributed._core.kernels.encode import for_kernel, silence_nulls
 from fs_distributed._core.kernels.text import index_strings
-from fs_distributed._core.votes.tables import Column, is_from
+from fs_distributed._core.votes.tables import Column, is_from, is_masked
 
 _OFFSETS = {pa.string(): np.int32, pa.large_string(): np.int64}
 
@@ -23,6 +23,7 @@ def factorize(column: Column) -> tuple[Array, Any]:
 
         indexes, distinct = pd.factorize(column.astype(column.dtype.newbyteorder("="), copy=False))
         return indexes, distinct
+    column = pa.array(column) if is_masked(column) else column
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     numbers, distinct = _short_texts(column) or _any_cells(column)

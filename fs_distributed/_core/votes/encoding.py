@@ -9,7 +9,7 @@ from fs_distributed._core.arrays import Array
 from fs_distributed._core.kernels.encode import OFFSET, for_kernel, look_up, narrow
 from fs_distributed._core.values import MAX_VALUES, Abstain, NotAVoteError, Value, as_vote, too_many_values, value_order
 from fs_distributed._core.votes.distinct import apply_nulls, factorize, without_nulls
-from fs_distributed._core.votes.tables import Column
+from fs_distributed._core.votes.tables import Column, is_masked
 
 
 class Dictionary(NamedTuple):
@@ -24,8 +24,7 @@ def abstain_code(abstain: Abstain) -> int:
 
 
 def is_boolean(column: Column) -> bool:
-    kind = column.dtype if isinstance(column, np.ndarray) else getattr(column, "type", None)
-    return kind is np.dtype(bool) or (isinstance(kind, pa.DataType) and pa.types.is_boolean(kind))
+    return str(column.dtype if hasattr(column, "dtype") else column.type) in ("bool", "boolean")
 
 
 def is_numeric(array: Array) -> bool:
@@ -37,6 +36,14 @@ def encode_numbers(column: Column, silent: int, line: Array) -> bool:
     """The fast path, for small whole numbers. False if the column needs a dictionary."""
     if isinstance(column, np.ndarray):
         return is_numeric(column) and narrow(for_kernel(column), silent, line)
+    if is_masked(column):
+        # pandas' own conversions are forty times slower than assigning to an array around our buffers.
+        values, missing = np.empty(len(column), column.dtype.numpy_dtype), np.empty(len(column), bool)
+        type(column)(values, missing, copy=False)[:] = column
+        if narrow(for_kernel(values), silent, line):
+            line[: len(column)] &= missing.view(np.uint8) - np.uint8(1)
+            return True
+        column = pa.array(column)
     if not isinstance(column, pa.Array | pa.ChunkedArray):
         return False
     if pa.types.is_boolean(column.type) or pa.types.is_null(column.type):

@@ -13,12 +13,17 @@ from fs_distributed._core.errors import ColumnError
 
 Table: TypeAlias = Any
 Column: TypeAlias = Any
-"""A NumPy array, an Arrow array or a pandas Categorical: all slice without copying."""
+"""A NumPy array, an Arrow array, or a pandas categorical or nullable array: all slice without copying."""
 
 
 def is_from(data: Any, module: str, kind: str) -> bool:
     """isinstance that imports nothing: an object's own library is already loaded."""
     return isinstance(data, getattr(sys.modules.get(module), kind, ()))
+
+
+def is_masked(column: Column) -> bool:
+    """Whether it is one of pandas' nullable arrays of numbers."""
+    return type(column).__name__ in ("IntegerArray", "FloatingArray", "BooleanArray")
 
 
 def as_table(data: Any) -> Table:
@@ -63,14 +68,8 @@ def get_columns(table: Table, names: Sequence[Any]) -> list[Column]:
 def _from_series(series: Any) -> Column:
     if isinstance(series.dtype, np.dtype):
         return series.to_numpy()
-    if series.dtype.name == "category":
+    if series.dtype.name == "category" or is_masked(series.array):
         return series.array
-    if type(series.array).__name__ in ("IntegerArray", "FloatingArray", "BooleanArray"):
-        # pandas' own conversions branch on each cell. Assigning to an array around our buffers only copies.
-        values, missing = np.empty(len(series), series.dtype.numpy_dtype), np.empty(len(series), bool)
-        type(series.array)(values, missing, copy=False)[:] = series.array
-        cells, valid = pa.array(values), ~np.packbits(missing, bitorder="little")
-        return pa.Array.from_buffers(cells.type, len(cells), [pa.py_buffer(valid), cells.buffers()[1]])
     return pa.array(series.array) if hasattr(series.array, "__arrow_array__") else series.to_numpy()
 
 
