@@ -66,7 +66,7 @@ def test_evaluation_agrees_with_scikit_learn(balance):
         "coverage": len(voted) / len(labeled),
         "accuracy": metrics.accuracy_score(truth, label),
         "f1": metrics.f1_score(truth, label, average="binary" if k == 2 else "macro"),
-        "brier": metrics.brier_score_loss(truth, voted.filter(like="proba"), scale_by_half=False),
+        "brier": k * metrics.mean_squared_error(np.eye(k)[truth], voted.filter(like="proba")),
     }
     assert result.scores.loc["model", list(expected)].to_dict() == pytest.approx(expected)
     assert result.lfs.true_accuracy["lf_1"] == pytest.approx((labeled.lf_1 == labeled.truth)[labeled.lf_1 >= 0].mean())

@@ -23,7 +23,7 @@ def is_from(data: Any, module: str, kind: str) -> bool:
 
 def is_masked(column: Column) -> bool:
     """Whether it is one of pandas' nullable arrays of numbers."""
-    return type(column).__name__ in ("IntegerArray", "FloatingArray", "BooleanArray")
+    return any(is_from(column, "pandas.arrays", kind) for kind in ("IntegerArray", "FloatingArray", "BooleanArray"))
 
 
 def as_table(data: Any) -> Table:
