@@ -20,7 +20,7 @@ from fs_distributed._model.estimators.auto import auto
 from fs_distributed._model.estimators.auto.constants import Constants
 
 PEERS = {"hyperlm": "hyper label model", "snorkel": "Snorkel"}
-KNOWLEDGE = {
+PRIORS = {
     "nothing": lambda one: Priors(),
     "`class_balance`": lambda one: Priors(class_balance=one.true_balance),
     "`prior_accuracies`": lambda one: Priors(prior_accuracies=one.true_accuracies),
@@ -31,7 +31,7 @@ KNOWLEDGE = {
 }
 
 
-def cross_validated(sets, told=KNOWLEDGE["nothing"]):
+def cross_validated(sets, told=PRIORS["nothing"]):
     """By set: points and Brier score, each minus majority vote's."""
     folds = json.loads(FOLDS.read_text())
     constants = {origin: Constants(**fold["constants"]) for fold in folds for origin in fold["left_out"]}
@@ -73,7 +73,7 @@ def tables(listing, sets):
     models |= {"`auto`, classes made uneven": cross_validated(skewed(sets))}
     models |= {title: differences.dropna() for title, differences in peers.items()}
     yield "quality", [{"model": title, **summary(differences)} for title, differences in models.items()]
-    yield "knowledge", [{"given": what, **summary(cross_validated(sets, told))} for what, told in KNOWLEDGE.items()]
+    yield "priors", [{"given": what, **summary(cross_validated(sets, told))} for what, told in PRIORS.items()]
 
     def line(name, row):
         gains = {title: differences["points"][name] for title, differences in {"`auto`": ours, **peers}.items()}

@@ -104,3 +104,13 @@ def test_a_killed_worker_leaves_the_counts_identical(tmp_path):
         counts = dd.from_map(load, range(20), meta=make_votes(0, [0.8] * 4)).flyingsquid.count()
     assert (tmp_path / "killed").exists()
     assert counts == expected
+
+
+def test_a_job_on_a_cluster_reports_its_progress(cluster, tmp_path):
+    from fs_distributed._jobs.job import Job
+
+    dd.from_pandas(sample(), npartitions=40).to_parquet(tmp_path / "votes")
+    reports, options = [], {"abstain": -1, "scheduler": cluster.scheduler_address}
+    with Job.open(tmp_path / "votes", options, progress=lambda *report: reports.append(report)) as job:
+        assert job.label(tmp_path / "out").written.rows == 2000
+    assert {"Counting", "Labeling"} <= {activity for activity, done, total in reports if total and 0 <= done <= total}

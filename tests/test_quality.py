@@ -195,7 +195,7 @@ def test_declared_copies_are_not_counted_twice(method):
 
 
 @pytest.mark.parametrize("method", ["auto", "triplet_mean", "triplet_median"])
-class TestKnowledge:
+class TestPriors:
     def test_a_needless_dependency_costs_nothing(self, method):
         world = World(rates(6, 2), (0.5, 0.5), 50_000)
         assert world.points(method=method, dependencies=[("lf_00", "lf_01")]) > world.points(method=method) - 0.2

@@ -30,7 +30,7 @@ def test_the_benchmark_scores_what_users_get(loaded, name):
     model = fsd.fit(one.votes, abstain=-1, classes=range(one.n_classes))
     rows = (one.truth >= 0) & (one.votes >= 0).any(axis=1)
     errors = model.predict_proba(one.votes[rows]) - np.eye(one.n_classes)[one.truth[rows]]
-    assert one.score(one.probabilities(quality.auto(one.stats, quality.KNOWLEDGE["nothing"](one))))[1] == (
+    assert one.score(one.probabilities(quality.auto(one.stats, quality.PRIORS["nothing"](one))))[1] == (
         pytest.approx((errors**2).sum(axis=1).mean())
     )
 
@@ -55,8 +55,8 @@ def test_cross_validated_it_beats_majority_vote_and_every_peer_and_seldom_loses(
     assert gains.mean() == pytest.approx(float(headline[1]), abs=0.05)
 
 
-@pytest.mark.parametrize("given", list(quality.KNOWLEDGE)[1:])
+@pytest.mark.parametrize("given", list(quality.PRIORS)[1:])
 def test_what_a_user_knows_helps(loaded, given):
-    plain, told = (quality.cross_validated(loaded[1], quality.KNOWLEDGE[what]) for what in ("nothing", given))
+    plain, told = (quality.cross_validated(loaded[1], quality.PRIORS[what]) for what in ("nothing", given))
     assert told["points"].clip(-10, 10).mean() > plain["points"].clip(-10, 10).mean()
     assert told["brier"].mean() < plain["brier"].mean()

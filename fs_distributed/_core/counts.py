@@ -101,9 +101,9 @@ class VoteCounts:
         return infer_label_space(self.keys, self.pairs, self.n_rows, self.abstain, classes, self.boolean, n_cells)
 
     def statistics(self, space: LabelSpace) -> SufficientStatistics:
-        return SufficientStatistics.of(self.lfs, self.keys, self.pairs, self._settled_segments(), space)
+        return SufficientStatistics.of(self.lfs, self.keys, self.pairs, self._canonical_segments(), space)
 
-    def _settled_segments(self) -> list[Segment]:
+    def _canonical_segments(self) -> list[Segment]:
         """Triples are dropped unless they cover every row, so that partitioning leaves no trace."""
         n_values = len({value for _, value in self.keys})
         return [s._replace(triples=complete(s.triples, s.n_rows, n_values)) for s in self.segments]
@@ -119,7 +119,7 @@ class VoteCounts:
             return NotImplemented
 
         def outline(counts: VoteCounts) -> tuple[Any, ...]:
-            segments = [(s.lfs, s.n_rows, s.key_counts.tolist(), s.triples) for s in counts._settled_segments()]
+            segments = [(s.lfs, s.n_rows, s.key_counts.tolist(), s.triples) for s in counts._canonical_segments()]
             return counts.lfs, counts.keys, counts.abstain, counts.boolean, counts.lagged, segments
 
         return outline(self) == outline(other) and not (self.pairs != other.pairs).nnz
@@ -209,7 +209,7 @@ def _to_schema(counts: VoteCounts, arrays: dict[str, Any], prefix: str) -> Count
         columns=counts.columns,
         abstain=msgspec.UNSET if counts.abstain is UNSET else counts.abstain,
         segments=[
-            SegmentSchema(s.lfs, s.n_rows, sorted(s.triples.items(), key=repr)) for s in counts._settled_segments()
+            SegmentSchema(s.lfs, s.n_rows, sorted(s.triples.items(), key=repr)) for s in counts._canonical_segments()
         ],
         lagged=(lagged := counts.lagged) and LaggedSchema(_to_schema(lagged.counts, arrays, LAGGED), *lagged[1:]),
     )

@@ -1,7 +1,6 @@
 """The Typer application, and how a command gets the shared options."""
 
 import inspect
-import logging
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -43,6 +42,8 @@ def _root(
 ) -> None:
     """Turns the votes of noisy labeling functions (LFs) into labels with probabilities, on Dask or Spark."""
     if verbose:
+        import logging
+
         logging.basicConfig(format="%(asctime)s %(message)s")
         logging.getLogger("fs_distributed").setLevel(logging.INFO)
 

@@ -166,7 +166,7 @@ def as_labeling_function(candidate: Any) -> LabelingFunction:
     if isinstance(candidate, LabelingFunction):
         return candidate
     if is_snorkel(candidate):
-        return LabelingFunction(candidate, candidate.name, abstain=-1)
+        return LabelingFunction(candidate.__call__, candidate.name, abstain=-1)
     if callable(candidate) and hasattr(candidate, "__name__"):
         return labeling_function(candidate)
     raise OptionError(f"{candidate!r} is not a labeling function. Declare it with @fsd.labeling_function.")

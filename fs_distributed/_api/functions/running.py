@@ -102,7 +102,7 @@ class _Batch:
         function, results = step.function, []
         for index, row in enumerate(self._rows):
             try:
-                results.append(None if index in failed else function(row))
+                results.append(None if failed and index in failed else function(row))
             except Exception as error:
                 self._fail(step.name, [index], error, failed)
                 results.append(None)

@@ -24,7 +24,7 @@ def abstain_code(abstain: Abstain) -> int:
 
 
 def is_boolean(column: Column) -> bool:
-    return str(column.dtype if hasattr(column, "dtype") else column.type) in ("bool", "boolean")
+    return bool(column.dtype.kind == "b" if hasattr(column, "dtype") else pa.types.is_boolean(column.type))
 
 
 def is_numeric(array: Array) -> bool:
