@@ -22,7 +22,7 @@ def by_coverage(stats, priors):
     """An LF weighs as much as it votes."""
     balance = np.full(stats.n_classes, 1 / stats.n_classes) if priors.class_balance is None else priors.class_balance
     scores = stats.one_hot * stats.coverage[stats.key_lf, None]
-    return fsd.Estimate(balance, np.full(stats.n_lfs, 0.7), np.log(balance), scores, stats.coverage)
+    return fsd.Estimate(balance, np.full(stats.n_lfs, 0.7), np.log(balance), scores, stats.coverage, trust=balance[0])
 
 
 def test_an_estimator_labels_is_saved_and_is_reached_by_name(run_cli, tmp_path):

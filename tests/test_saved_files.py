@@ -87,3 +87,11 @@ def test_a_later_format_is_told_to_upgrade_whatever_it_holds(tmp_path):
     np.savez(tmp_path / "counts.npz", header=np.frombuffer(json.dumps(header).encode(), np.uint8))
     with pytest.raises(fsd.StorageError, match=r"version 99.*Upgrade"):
         fsd.VoteCounts.load(tmp_path / "counts.npz")
+
+
+@pytest.mark.parametrize("decay", [np.float64(0.5), np.float32(0.5), np.int64(1)], ids=repr)
+def test_numpy_numbers_in_options_are_saved(decay, tmp_path):
+    online = fsd.OnlineModel(abstain=np.int8(-1), decay=decay).partial_fit(sample()).partial_fit(sample())
+    for made in (online.model, online.counts):
+        made.save(tmp_path / "file")
+        assert type(made).load(tmp_path / "file") == made

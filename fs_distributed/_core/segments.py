@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
+
 from fs_distributed._core.arrays import Array
 from fs_distributed._core.votes.triples import Triples, add_triples
 
@@ -14,6 +16,7 @@ class Segment(NamedTuple):
     triples: Triples
 
     def scaled(self, weight: float) -> "Segment":
+        weight = np.asarray(weight).item()  # Files take Python's own numbers.
         triples = {values: total * weight for values, total in self.triples.items()}
         return Segment(self.lfs, self.n_rows * weight, self.key_counts * weight, triples)
 

@@ -78,7 +78,9 @@ class Estimate:
             array = arrays[name] = np.array(getattr(self, name), np.float64, order="C")
             if array.shape != shape or not (name == "accuracies" or np.isfinite(array).all()):
                 raise OptionError(f"The estimator's {name} must be finite and of shape {shape}; it has {array.shape}.")
-        return replace(self, **arrays)
+        pairs, trust = tuple((int(a), int(b)) for a, b in self.dependencies), self.trust
+        trust = None if trust is None else float(trust)
+        return replace(self, dependencies=pairs, trust=trust, sharpness=float(self.sharpness), **arrays)
 
 
 class Estimator(Protocol):

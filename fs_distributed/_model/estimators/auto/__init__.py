@@ -49,8 +49,8 @@ def shrinkage_estimate(likelihood: Likelihood, assessment: Assessment) -> Estima
         unseen_weights=sharpness * np.maximum(unseen, 0) * discount,
         dependencies=fit.dependence.pairs(stats, likelihood.priors),
         notes=_notes(stats, weights),
-        trust=float(trust),
-        sharpness=float(sharpness),
+        trust=trust,
+        sharpness=sharpness,
     )
 
 
