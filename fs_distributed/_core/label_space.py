@@ -47,10 +47,10 @@ class LabelSpace:
     def _indexes(self) -> dict[Value | None, int]:
         exact = {as_vote(name): index for index, name in enumerate(self.classes)}
         spellings = _spellings(exact)
-        normal_name = {key: exact[same[0]] for key, same in spellings.items() if len(same) == 1}
+        any_case = {key: exact[same[0]] for key, same in spellings.items() if len(same) == 1}
         text = any(isinstance(name, str) for name in self.classes)
         silent = [*(() if text else _MISSING), _casefold(self.abstain), self.abstain]
-        return dict.fromkeys(silent, ABSTAIN) | normal_name | exact | {self.abstain: ABSTAIN}
+        return dict.fromkeys(silent, ABSTAIN) | any_case | exact | {self.abstain: ABSTAIN}
 
     def class_of(self, value: Value) -> int | None:
         """The index of the class that a vote names, -1 if it abstains, or None if it means nothing here."""

@@ -147,10 +147,11 @@ def takes(*groups: type) -> Callable[[Public], Public]:
         parameters = {name: p for name, p in declared.parameters.items() if p.kind is not p.VAR_KEYWORD}
         for name, option in options.items():
             parameters.setdefault(name, inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option.default))
+        known = [name for name in parameters if name != "self"]
 
         @wraps(function)
         def checked(*arguments: Any, **given: Any) -> Any:
-            check_options(given, [name for name in parameters if name != "self"])
+            check_options(given, known)
             return function(*arguments, **given)
 
         vars(checked)["__signature__"] = declared.replace(parameters=list(parameters.values()))

@@ -129,7 +129,7 @@ class LabelModel:
 
     def chain_scorer(self) -> ChainScorer:
         if self.chain is None:
-            raise OptionError("The model was fitted without order_by=, so it knows no transitions. Fit it with it.")
+            raise OptionError("The model was fitted without order_by=, so it knows no transitions. Fit again with it.")
         return ChainScorer(self.scorer, self.estimate, self.chain)
 
     def predict_proba(self, votes: Any) -> Floats:

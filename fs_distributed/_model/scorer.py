@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -79,6 +79,9 @@ class Scorer:
             table.flags.writeable = False
             vars(self)["_last_table"] = list(keys), table
         return cast(Floats, table)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_last_table"}
 
     def _table(self, keys: Sequence[Key]) -> Floats:
         lf, voted = self.indexes(keys)

@@ -94,9 +94,12 @@ def _chunks(columns: SequenceColumns, part: Table) -> Iterator[tuple[int, Array,
 
 
 def _count(columns: SequenceColumns, abstain: Abstain, part: Table) -> _Counted:
-    read = {chunk: ordered for chunk, _, ordered in _chunks(columns, part)}
-    ends = {chunk: ordered.votes.take(np.array([0, ordered.votes.n_rows - 1])) for chunk, ordered in read.items()}
-    return merge(count_ordered(ordered, abstain) for ordered in read.values()), ends
+    # One chunk at a time, because sorting copies its votes.
+    counted = [
+        (count_ordered(ordered, abstain), {chunk: ordered.votes.take(np.array([0, len(rows) - 1]))})
+        for chunk, rows, ordered in _chunks(columns, part)
+    ]
+    return _merge_counted(counted)
 
 
 def _merge_counted(parts: list[_Counted]) -> _Counted:
@@ -111,7 +114,13 @@ def _transfers(columns: SequenceColumns, scorer: ChainScorer, part: Table) -> di
     return {chunk: scorer.transfer(ordered.votes) for chunk, _, ordered in _chunks(columns, part)}
 
 
-def _label(columns: SequenceColumns, scorer: ChainScorer, output: Output, contexts: Any, part: Table) -> pa.Table:
+def _label(
+    columns: SequenceColumns,
+    scorer: ChainScorer,
+    output: Output,
+    contexts: dict[int, tuple[Floats, Floats]],
+    part: Table,
+) -> pa.Table:
     tables, sources = [output.schema.empty_table()], [np.zeros(0, np.int64)]
     for chunk, rows, ordered in _chunks(columns, part):
         tables.append(output.table(scorer.label(ordered, contexts[chunk])))

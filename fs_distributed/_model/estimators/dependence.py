@@ -80,7 +80,7 @@ def measure(
             return weights + sum_both_ends(first, second, shared, weights)
 
         size = total(size)
-        # Lagged toward weights that sum to 1 over what each LF shares, so that a family of copies acts as one.
+        # Steps toward weights that sum to 1 over what each LF shares, so that a family of copies acts as one.
         for _ in range(4):
             discount /= total(discount)
     return Dependence(degree, size, discount)

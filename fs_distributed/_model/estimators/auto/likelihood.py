@@ -38,7 +38,7 @@ class Weights:
     def __init__(self, likelihood: Likelihood, fit: Fit) -> None:
         stats, self._pairs = likelihood.stats, likelihood.pairs
         self._stats, self._discount = stats, fit.dependence.discount
-        self.rates = fit.posterior / fit.balance * stats.rate[:, None]
+        self.rates = Conditionals.of(stats, fit.balance, fit.posterior).rates
         self.coverage = stats.by_lf(self.rates)
         """(LFs, classes): P(the LF votes | class)."""
         self.informative = fit.trust * (1 - stats.sidedness)
