@@ -10,13 +10,20 @@ from fs_distributed._core.arrays import Array
 
 
 def draw_votes(truth: Array, accuracies: Any, coverage: Any, n_classes: int, rng: np.random.Generator) -> pd.DataFrame:
-    """int8 columns lf_0, lf_1… that are independent given the truth; -1 abstains."""
-    columns, truth = {}, truth.astype(np.int8)
+    """Columns lf_0, lf_1… that are independent given the truth; -1 abstains. They are int8 up to 64 classes."""
+    columns, truth = {}, truth.astype(_integers(n_classes))
     for lf, (accuracy, rate) in enumerate(np.broadcast(accuracies, coverage)):
         luck = rng.random(len(truth), np.float32)
-        mistake = (truth + rng.integers(1, n_classes, len(truth), np.int8)) % n_classes if n_classes > 2 else 1 - truth
+        mistake = (
+            (truth + rng.integers(1, n_classes, len(truth), truth.dtype)) % n_classes if n_classes > 2 else 1 - truth
+        )
         columns[f"lf_{lf}"] = np.where(luck < rate * accuracy, truth, np.where(luck < rate, mistake, np.int8(-1)))
     return pd.DataFrame(columns)
+
+
+def _integers(n_classes: int) -> np.dtype[Any]:
+    """The smallest type that holds the sum of two classes."""
+    return np.min_scalar_type(-2 * n_classes)
 
 
 def make_votes(
@@ -44,7 +51,8 @@ def make_votes(
     """
     rng = np.random.default_rng(seed)
     truth = rng.choice(len(class_balance), n_rows, p=class_balance)
-    return draw_votes(truth, accuracies, coverage, len(class_balance), rng).assign(truth=truth.astype(np.int8))
+    truth = truth.astype(_integers(len(class_balance)))
+    return draw_votes(truth, accuracies, coverage, len(class_balance), rng).assign(truth=truth)
 
 
 def make_sequences(

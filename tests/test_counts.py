@@ -12,7 +12,7 @@ from scipy import sparse
 from support import sample
 
 import fs_distributed as fsd
-from fs_distributed._core import counting, counts
+from fs_distributed._core import counting, limits
 from fs_distributed._core.votes.distinct import factorize
 
 
@@ -81,7 +81,9 @@ def test_counts_span_blocks_and_threads(n_rows, n_lfs, n_classes, coverage):
 @given(vote_arrays())
 def test_counts_of_more_keys_than_the_table_holds(votes):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(counting, "_DENSE_KEYS", 3)
+        patch.setattr(counting, "_SMALL_TABLE_KEYS", 2)
+        patch.setattr(counting, "_TABLE_KEYS", 3)
+        patch.setattr(counting, "_HELD_VOTES", 20)
         assert_counts_are(fsd.count(votes, abstain=-1), votes)
 
 
@@ -148,7 +150,7 @@ def test_counts_of_different_readings_do_not_mix():
 
 
 def test_too_many_keys_are_refused(monkeypatch):
-    monkeypatch.setattr(counts, "MAX_KEYS", 9)
+    monkeypatch.setattr(limits, "MAX_KEYS", 9)
     with pytest.raises(fsd.LimitError, match="limits are 9"):
         fsd.count(sample(), abstain=-1) + fsd.count(sample(), abstain=-1)
 

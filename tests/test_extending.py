@@ -125,10 +125,10 @@ class TablesFrame(fsd.Frame):
 
         return TablesFrame(Tables(map(extended, self.native)))
 
-    def map_partitions(self, columns, step, schema):
+    def map_partitions(self, columns, step, schema, kept):
         return TablesFrame(Tables(map(step, self.native)))
 
-    def shuffle(self, key):
+    def shuffle(self, keys, in_order=False):
         return TablesFrame(Tables([pa.concat_tables(self.native)]))
 
     def select(self, columns):

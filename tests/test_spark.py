@@ -68,7 +68,7 @@ def test_groups_are_never_cut_between_parts(monkeypatch):
 
     monkeypatch.setattr(batches, "_PART_ROWS", 4)
     keys = [0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 2, 3, 3, 4, 5]
-    parts = batches.parts(pa.table({"c0": keys}).to_batches(3), ["key"], "key")
+    parts = batches.parts(pa.table({"c0": keys}).to_batches(3), ["key"], ["key"])
     assert [part["key"].to_pylist() for part in parts] == [keys[:10], keys[10:]]
 
 

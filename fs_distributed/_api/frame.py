@@ -55,12 +55,12 @@ class Frame(ABC):
         """Lazily add the Arrow table of this `schema` that `step` makes of each partition, row for row."""
 
     @abstractmethod
-    def map_partitions(self, columns: Sequence[Any], step: Step, schema: pa.Schema) -> Frame:
-        """Lazily replace each partition by the Arrow table that `step` makes: the first of `columns`, then `schema`."""
+    def map_partitions(self, columns: Sequence[Any], step: Step, schema: pa.Schema, kept: Sequence[Any]) -> Frame:
+        """Lazily replace each partition by the Arrow table that `step` makes: the columns `kept`, then `schema`."""
 
     @abstractmethod
-    def shuffle(self, key: Any) -> Frame:
-        """The same rows, moved so that those with equal `key` are in one partition."""
+    def shuffle(self, keys: Sequence[Any], in_order: bool = False) -> Frame:
+        """The same rows, moved so that those with equal `keys` are in one partition, and `in_order` if asked."""
 
     @abstractmethod
     def select(self, columns: Sequence[Any]) -> Frame:
@@ -69,8 +69,8 @@ class Frame(ABC):
     def reduce(self, columns: Sequence[Any], step: Callable[[Table], Result], merge: Merge[Result]) -> Result:
         return self.map_reduce(columns, partial(reduce_parts, step, merge), merge)
 
-    def count(self, columns: Sequence[Any], lfs: Sequence[str], abstain: Abstain) -> VoteCounts:
-        return self.map_reduce(columns, partial(_count, columns, lfs, abstain, self.whole), merge)
+    def count(self, columns: Sequence[Any], lfs: Sequence[str], abstain: Abstain, max_work: float) -> VoteCounts:
+        return self.map_reduce(columns, partial(_count, columns, lfs, abstain, max_work, self.whole), merge)
 
     def label(self, columns: Sequence[Any], scorer: Scorer, output: Output) -> Frame:
         return self.with_columns(columns, partial(_label, columns, scorer, output, self.whole), output.schema)
@@ -82,10 +82,17 @@ def reduce_parts(step: Callable[[Any], Result], merge: Merge[Result], parts: Ite
 
 
 def _count(
-    columns: Sequence[Any], lfs: Sequence[str], abstain: Abstain, threaded: bool, parts: Iterable[Table]
+    columns: Sequence[Any],
+    lfs: Sequence[str],
+    abstain: Abstain,
+    max_work: float,
+    threaded: bool,
+    parts: Iterable[Table],
 ) -> VoteCounts:
     stream = (read_votes(part, columns, lfs) for part in parts)
-    return count_votes(next(stream), abstain, threaded=True) if threaded else count_stream(stream, abstain)
+    if threaded:
+        return count_votes(next(stream), abstain, threaded=True, max_work=max_work)
+    return count_stream(stream, abstain, max_work)
 
 
 def _label(columns: Sequence[Any], scorer: Scorer, output: Output, threaded: bool, part: Table) -> pa.Table:

@@ -47,10 +47,10 @@ class LocalFrame(Frame):
         extended = append_columns(self._table, added)
         return LocalFrame(self._in_kind(extended) if isinstance(extended, pa.Table) else extended)
 
-    def map_partitions(self, columns: Sequence[Any], step: Step, schema: pa.Schema) -> Frame:
+    def map_partitions(self, columns: Sequence[Any], step: Step, schema: pa.Schema, kept: Sequence[Any]) -> Frame:
         return LocalFrame(self._in_kind(step(self._part(columns))))
 
-    def shuffle(self, key: Any) -> Frame:
+    def shuffle(self, keys: Sequence[Any], in_order: bool = False) -> Frame:
         return self
 
     def select(self, columns: Sequence[Any]) -> Frame:

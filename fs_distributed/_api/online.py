@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from threading import Lock
 from typing import Any, Unpack
 
 from fs_distributed._api import steps
@@ -12,10 +13,13 @@ from fs_distributed._core.options import CountOptions, FitOptions, SolveOptions,
 from fs_distributed._model.model import LabelModel
 from fs_distributed._model.solving import check_solve_options
 
+_LOCK = Lock()
+"""Held only to add counts. One for all models, because a lock of its own could not be pickled."""
+
 
 @takes(FitOptions)
 class OnlineModel:
-    """A label model that follows a stream of votes, in one process.
+    """A label model that follows a stream of votes, in one process. Threads may share it.
 
     Parameters
     ----------
@@ -38,27 +42,31 @@ class OnlineModel:
         check_solve_options(only(options, SolveOptions))
         self._options, self._window = options, Window(window, decay)
         self._newest = VoteCounts()
-        self._model: LabelModel | None = None
+        self._solved: tuple[VoteCounts, LabelModel] | None = None
+        """The model, with the batch that was the newest when it was solved."""
 
     def partial_fit(self, votes: Any) -> OnlineModel:
         """Add a batch. Solving waits until the model is next used."""
         counts = steps.count(votes, **only(self._options, CountOptions))
         if counts.n_rows:
-            self._window.push(counts)
-            self._newest, self._model = counts, None
+            with _LOCK:
+                self._window.push(counts)
+                self._newest = counts
         return self
 
     @property
     def counts(self) -> VoteCounts:
         """The counts of the window."""
-        return Window.current(self._window.total, self._newest)
+        with _LOCK:
+            return Window.current(self._window.total, self._newest)
 
     @property
     def model(self) -> LabelModel:
         """The current model."""
-        if self._model is None:
-            self._model = steps.solve(self.counts, **only(self._options, SolveOptions))
-        return self._model
+        newest, solved = self._newest, self._solved
+        if solved is None or solved[0] is not newest:
+            solved = self._solved = newest, steps.solve(self.counts, **only(self._options, SolveOptions))
+        return solved[1]
 
     def predict_proba(self, votes: Any) -> Floats:
         """As `LabelModel.predict_proba`, with the current model."""

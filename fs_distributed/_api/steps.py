@@ -4,6 +4,7 @@ import logging
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from math import inf
 from typing import Any, cast
 
 from fs_distributed._api.frame import Frame
@@ -16,6 +17,7 @@ from fs_distributed._core.counts import VoteCounts
 from fs_distributed._core.errors import ColumnError, FlyingSquidWarning, OptionError, listed
 from fs_distributed._core.files import PathLike
 from fs_distributed._core.label_space import ABSTAIN
+from fs_distributed._core.limits import MAX_WORK
 from fs_distributed._core.options import (
     PREFIX,
     UNSET,
@@ -23,6 +25,8 @@ from fs_distributed._core.options import (
     FitOptions,
     LabelOptions,
     SolveOptions,
+    choice,
+    described,
     only,
     takes,
 )
@@ -44,6 +48,7 @@ def count(
     lfs: Selection = None,
     abstain: Abstain = UNSET,
     long: Sequence[str] | None = None,
+    repeats: str = "raise",
     sequence: Any = UNSET,
     order_by: Any = UNSET,
     layout: Layout | None = None,
@@ -67,9 +72,14 @@ def count(
     >>> fsd.count(make_votes(1000, [0.9, 0.8, 0.7]), abstain=-1)
     VoteCounts(1,000 rows, 3 LFs, abstain=-1)
     """
-    chosen = layout_of(locals())
+    return count_for(data, dict(locals()))
+
+
+def count_for(data: Any, options: Mapping[str, Any]) -> VoteCounts:
+    """`count`, within the limits of `options["method"]` if there is one."""
+    chosen = layout_of(options)
     _log.info("Counting the votes")
-    counts = chosen.count(frame_of(data), as_abstain(abstain)).checked()
+    counts = chosen.count(frame_of(data), as_abstain(options.get("abstain", UNSET))).checked()
     _log.info("Counted %.0f rows of %d LFs", counts.n_rows, len(counts.lfs))
     return counts
 
@@ -81,6 +91,7 @@ def solve(
     abstain: Abstain = UNSET,
     method: str | Estimator = "auto",
     classes: Sequence[Any] | None = None,
+    on_unknown: str = "raise",
     class_balance: Sequence[float] | Mapping[Any, float] | None = None,
     dependencies: Sequence[tuple[Any, Any]] | None = None,
     prior_accuracies: Mapping[Any, float] | None = None,
@@ -120,10 +131,12 @@ def fit(
     lfs: Selection = None,
     abstain: Abstain = UNSET,
     long: Sequence[str] | None = None,
+    repeats: str = "raise",
     sequence: Any = UNSET,
     order_by: Any = UNSET,
     method: str | Estimator = "auto",
     classes: Sequence[Any] | None = None,
+    on_unknown: str = "raise",
     class_balance: Sequence[float] | Mapping[Any, float] | None = None,
     dependencies: Sequence[tuple[Any, Any]] | None = None,
     prior_accuracies: Mapping[Any, float] | None = None,
@@ -151,9 +164,9 @@ def fit(
     >>> fsd.fit(votes, abstain=-1).class_balance.round(1)
     array([0.8, 0.2])
     """
-    counting, solving = only(locals(), CountOptions), only(locals(), SolveOptions)
-    check_solve_options(solving)
-    return solve(count(data, layout=layout, **counting), **solving)
+    options = dict(locals())
+    check_solve_options(solving := only(options, SolveOptions))
+    return solve(count_for(data, options), **solving)
 
 
 @takes(LabelOptions)
@@ -164,10 +177,12 @@ def label(
     lfs: Selection = None,
     abstain: Abstain = UNSET,
     long: Sequence[str] | None = None,
+    repeats: str = "raise",
     sequence: Any = UNSET,
     order_by: Any = UNSET,
     method: str | Estimator = "auto",
     classes: Sequence[Any] | None = None,
+    on_unknown: str = "raise",
     class_balance: Sequence[float] | Mapping[Any, float] | None = None,
     dependencies: Sequence[tuple[Any, Any]] | None = None,
     prior_accuracies: Mapping[Any, float] | None = None,
@@ -223,11 +238,15 @@ def layout_of(options: Mapping[str, Any], chain: Chain | None = None) -> Layout:
         return cast(Layout, own)
     if order_by is None and sequence is not None:
         raise ColumnError("sequence= needs order_by=, the column that orders each sequence's rows.")
-    if order_by is not None and long is not None:
+    keep_last = choice("repeats", options.get("repeats", "raise"), ("raise", "last")) == "last"
+    if long is None and keep_last:
+        raise OptionError("repeats=last is for a table with a row per vote. Name its columns with long=.")
+    if long is None:
+        max_work = MAX_WORK if options.get("method") == "auto" and options.get("on_unknown") != "abstain" else inf
+        return Wide(lfs, max_work=max_work) if order_by is None else Sequences(lfs, sequence, order_by)
+    if sequence is not None or (order_by is not None and not keep_last):
         raise OptionError("A long table cannot be read as sequences. Pivot it, or drop order_by=.")
-    if order_by is not None:
-        return Sequences(lfs, sequence, order_by)
-    return Wide(lfs) if long is None else Long(lfs, long)
+    return Long(lfs, long, keep_last, order_by)
 
 
 def check_output(frame: Frame, options: Mapping[str, Any], output: Output | None = None) -> None:
@@ -238,7 +257,8 @@ def check_output(frame: Frame, options: Mapping[str, Any], output: Output | None
 
 
 def refuse_solve_options(options: Mapping[str, Any]) -> None:
-    given = [name for name, value in only(options, SolveOptions).items() if value is not None and str(value) != "auto"]
+    known = described(SolveOptions)
+    given = [name for name, value in only(options, SolveOptions).items() if str(value) != str(known[name].default)]
     if given:
         raise OptionError(f"{listed(given)} would have no effect on a fitted model. Pass them to fit, or drop model=.")
 
@@ -247,6 +267,6 @@ def _with_abstain(model: LabelModel, abstain: Abstain) -> LabelModel:
     space = model.label_space
     if abstain is UNSET or abstain == space.abstain:
         return model
-    if abstain is not None and space.class_of(abstain) not in (None, ABSTAIN):
+    if abstain is not None and space.class_named(abstain) not in (None, ABSTAIN):
         raise OptionError(f"abstain={abstain!r} is a class of the model, which has {space}. Leave it unset.")
     return replace(model, label_space=replace(space, abstain=abstain, reason="given"))

@@ -14,9 +14,10 @@ from scipy import sparse
 from fs_distributed._core import counts_file
 from fs_distributed._core.arrays import Array
 from fs_distributed._core.counts_file import LAGGED, CountsSchema, LaggedSchema, SegmentSchema
-from fs_distributed._core.errors import LimitError, OptionError
+from fs_distributed._core.errors import OptionError
 from fs_distributed._core.files import PathLike, locate, parsing
 from fs_distributed._core.label_space import LabelSpace, infer_label_space
+from fs_distributed._core.limits import check_size
 from fs_distributed._core.options import UNSET
 from fs_distributed._core.segments import Segment, merge_segments
 from fs_distributed._core.statistics import SufficientStatistics
@@ -27,8 +28,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _CSR = ("data", "indices", "indptr")
-MAX_KEYS = 200_000
-MAX_PAIRS = 150_000_000
 BEFORE, AFTER = "0:", "1:"
 """In `lagged`, these prefix an LF's name for its vote on a row and on the next row."""
 
@@ -220,17 +219,23 @@ def _from_schema(file: CountsSchema, arrays: dict[str, Any], prefix: str) -> Vot
     pairs.check_format()
     by_segment = zip(file.segments, arrays[prefix + "segments"], strict=True)
     segments = tuple(Segment(s.lfs, s.n_rows, n.reshape(len(file.keys)), dict(s.triples)) for s, n in by_segment)
+    _check_possible(pairs, segments)
     abstain, lag = UNSET if file.abstain is msgspec.UNSET else file.abstain, file.lagged
     lagged = Lagged(_from_schema(lag.counts, arrays, LAGGED), lag.sequence, lag.order_by) if lag else None
     return VoteCounts(file.lfs, file.keys, pairs, segments, abstain, file.boolean, file.long, file.columns, lagged)
 
 
-def check_size(n_keys: int, n_pairs: float) -> None:
-    if n_keys > MAX_KEYS or n_pairs > MAX_PAIRS:
-        raise LimitError(
-            f"The votes hold {n_keys:,} (LF, value) pairs, which meet in up to {n_pairs:,.0f} ways; the limits are "
-            f"{MAX_KEYS:,} and {MAX_PAIRS:,}. Pass abstain= if you have not, or choose fewer LFs with lfs=."
-        )
+def _check_possible(pairs: sparse.csr_array, segments: Sequence[Segment]) -> None:
+    """No count is negative or infinite, and none exceeds the rows. Decayed counts are off by rounding."""
+    n_rows = sum(segment.n_rows for segment in segments)
+    slack, totals = 1e-6 * abs(n_rows), sum((segment.key_counts for segment in segments), np.zeros(pairs.shape[0]))
+    bounded = [(pairs.data, n_rows), *((np.append(s.key_counts, s.n_rows), s.n_rows) for s in segments)]
+    if not (
+        np.isfinite(n_rows)
+        and all(((counts >= -slack) & (counts <= rows + slack)).all() for counts, rows in bounded)
+        and np.allclose(totals, pairs.diagonal(), atol=slack)
+    ):
+        raise ValueError("counts that no table could give")
 
 
 def merge(parts: Iterable[VoteCounts]) -> VoteCounts:

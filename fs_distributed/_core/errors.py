@@ -1,12 +1,34 @@
 """Every error and warning that the product raises on purpose."""
 
+import re
 from collections.abc import Callable, Iterable
 from importlib.util import find_spec
 from typing import Any
 
+_SECRETS = (
+    re.compile(r"(?<=://)[^/\s:]*:\S*(?=@)|(?:(?<=http://)|(?<=https://))[^/\s]+(?=@)"),
+    re.compile(r"(?<=\w\?)[\w.%-]+=[^\s'\"]*[^\s'\".:,]"),
+)
+"""The password or token before a URL's host, and its query."""
+_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def without_secrets(text: str) -> str:
+    for secret in _SECRETS:
+        text = secret.sub("***", text)
+    return text
+
+
+def printable(text: str) -> str:
+    """Text that is safe on a terminal and in a log."""
+    return _CONTROLS.sub(lambda found: repr(found[0])[1:-1], without_secrets(text))
+
 
 class FlyingSquidError(Exception):
     """The base class of the others."""
+
+    def __init__(self, message: object = "") -> None:
+        super().__init__(printable(str(message)))
 
 
 class ColumnError(FlyingSquidError, ValueError):

@@ -7,12 +7,12 @@ import posixpath
 import uuid
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 from zipfile import BadZipFile
 
-from fs_distributed._core.errors import StorageError
+from fs_distributed._core.errors import FlyingSquidError, StorageError
 
 
 @dataclass(frozen=True)
@@ -51,17 +51,52 @@ class Location:
         with storage_errors("read", self):
             return bytes(self.fs.cat_file(self.path))
 
-    def write(self, content: bytes) -> None:
+    def write(self, content: bytes, overwrite: bool = True) -> None:
+        with self.drafted(content, overwrite):
+            pass
+
+    def check_writable(self, overwrite: bool) -> None:
+        self._draft(b"", overwrite).remove()
+
+    @contextmanager
+    def drafted(self, content: bytes, overwrite: bool) -> Iterator[None]:
+        """Writes the file under another name now, and gives it this one if the block ends well."""
+        draft = self._draft(content, overwrite)
+        try:
+            yield
+            with storage_errors("write", self):
+                try:
+                    self.fs.mv(draft.path, self.path) if overwrite else draft.move_to_new(self)
+                except FileExistsError:
+                    raise exists_error(self) from None
+        finally:
+            draft.remove()
+
+    def _draft(self, content: bytes, overwrite: bool) -> Location:
         draft = self.scratch("draft")
         with storage_errors("write", self):
             if self.fs.isdir(self.path):
                 raise StorageError(f"Cannot write the file {self}: it is a folder. Choose another name.")
+            if not overwrite and self.exists():
+                raise exists_error(self)
             self.fs.makedirs(self.parent.path, exist_ok=True)
             try:
                 self.fs.pipe_file(draft.path, content)
-                self.fs.mv(draft.path, self.path)
-            finally:
+            except BaseException:
                 draft.remove()
+                raise
+        return draft
+
+    def move_to_new(self, target: Location) -> None:
+        """Moves a file, or raises FileExistsError. On a local disk, only one of two writers can succeed."""
+        if self.is_local:
+            with suppress(OSError):  # The target exists, or this disk has no hard links.
+                os.link(self.path, target.path)
+                return os.remove(self.path)
+        if target.exists():
+            raise FileExistsError(target.path)
+        self.fs.mv(self.path, target.path)
+        return None
 
     def remove(self) -> None:
         if self.exists():
@@ -80,18 +115,28 @@ def locate(path: PathLike, storage_options: dict[str, Any] | None = None) -> Loc
         raise StorageError("A path is empty.")
     try:
         return Location(*fsspec.url_to_fs(os.fspath(path), **(storage_options or {})))
-    except (ImportError, ValueError) as error:
-        raise StorageError(f"Cannot open {path}: {error}") from error
+    except Exception as error:  # Some file systems connect at once.
+        raise StorageError(f"Cannot open {path}: {error}") from None
+
+
+def exists_error(target: object) -> StorageError:
+    return StorageError(f"{target} exists. Pass --overwrite to replace it, or choose another output.")
 
 
 @contextmanager
 def storage_errors(action: str, place: object) -> Iterator[None]:
+    """The cause is told and not chained, because its traceback would print a URL with its secrets."""
     try:
         yield
-    except FileNotFoundError as error:
-        raise StorageError(f"Cannot {action} {place}: no such file or folder.") from error
+    except FileNotFoundError:
+        raise StorageError(f"Cannot {action} {place}: no such file or folder.") from None
     except OSError as error:
-        raise StorageError(f"Cannot {action} {place}: {error.strerror or error}.") from error
+        raise StorageError(f"Cannot {action} {place}: {error.strerror or error}.") from None
+    except Exception as error:
+        # Each store's client has errors of its own, and they quote the URL.
+        if isinstance(error, FlyingSquidError) or "://" not in str(error):
+            raise
+        raise StorageError(f"Cannot {action} {place}: {type(error).__name__}: {error}.") from None
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """Which values are classes and which abstain. Inferred once, on the merged counts, and kept in the model."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,15 +8,13 @@ from typing import Any
 import numpy as np
 
 from fs_distributed._core.arrays import Ints
-from fs_distributed._core.conventions import ValueCounts, is_flyingsquid, looks_one_sided
+from fs_distributed._core.conventions import ValueCounts, check_fired_or_not, check_zero_is_a_class, is_flyingsquid
 from fs_distributed._core.errors import AmbiguousVotesError, NotEnoughDataError, OptionError, VoteError, listed
 from fs_distributed._core.options import UNSET
-from fs_distributed._core.values import Abstain, Key, Value, as_vote, option_value, value_order
+from fs_distributed._core.strays import check_no_strays, plain_spelling, spellings
+from fs_distributed._core.values import MISSING, Abstain, Key, Value, as_truth, as_vote, is_missing, option_value
 
 ABSTAIN = -1
-_ENOUGH_TO_REPEAT = 30
-_MISSING = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "nil", "\\n", "-", "abstain"})
-"""How spreadsheets, databases and people write "no value"."""
 
 
 @dataclass(frozen=True)
@@ -32,33 +29,44 @@ class LabelSpace:
         The value that means no vote, besides null.
     reason : str
         Why that value was taken to abstain.
+    on_unknown : str
+        What any other value does: raise or abstain.
     """
 
     classes: tuple[Any, ...]
     abstain: Value | None
     reason: str
+    on_unknown: str = "raise"
 
     def __str__(self) -> str:
         abstain = self.classes[self.classes.index(self.abstain)] if self.abstain in self.classes else self.abstain
         silent = "only nulls abstain" if abstain is None else f"{abstain!r} abstains"
-        return f"classes {listed(self.classes)}; {silent} ({self.reason})"
+        others = ", and so does any other value" * (self.on_unknown == "abstain")
+        return f"classes {listed(self.classes)}; {silent} ({self.reason}){others}"
 
     @cached_property
     def _indexes(self) -> dict[Value | None, int]:
         exact = {as_vote(name): index for index, name in enumerate(self.classes)}
-        spellings = _spellings(exact)
-        any_case = {key: exact[same[0]] for key, same in spellings.items() if len(same) == 1}
+        respelled = {key: exact[same[0]] for key, same in spellings(exact).items() if len(same) == 1}
         text = any(isinstance(name, str) for name in self.classes)
-        silent = [*(() if text else _MISSING), _casefold(self.abstain), self.abstain]
-        return dict.fromkeys(silent, ABSTAIN) | any_case | exact | {self.abstain: ABSTAIN}
+        silent = dict.fromkeys([*(() if text else MISSING), plain_spelling(self.abstain)], ABSTAIN)
+        known = silent | respelled | exact | {self.abstain: ABSTAIN}
+        twins = [pair for word, number in (("false", 0), ("true", 1)) for pair in ((word, number), (number, word))]
+        return {twin: known[value] for value, twin in twins if value in known} | known
 
     def class_of(self, value: Value) -> int | None:
         """The index of the class that a vote names, -1 if it abstains, or None if it means nothing here."""
-        return self._indexes.get(value, self._indexes.get(_casefold(value)))
+        index = self._indexes.get(value, self._indexes.get(plain_spelling(value)))
+        return ABSTAIN if index is None and self.on_unknown == "abstain" else index
 
     def class_named(self, value: Value) -> int | None:
         # For a value that is no vote, such as a true label. False may both abstain and be a class.
-        return self.classes.index(value) if value in self.classes else self.class_of(value)
+        named = next((name for name in (value, as_truth(value)) if name in self.classes), None)
+        return (
+            self._indexes.get(value, self._indexes.get(plain_spelling(value)))
+            if named is None
+            else self.classes.index(named)
+        )
 
     def option_class(self, option: str, name: Any) -> int:
         value = option_value(option, name)
@@ -76,7 +84,7 @@ class LabelSpace:
             if class_of[value] is None:
                 raise VoteError(
                     f"{lf!r} holds the value {value!r}, which is not among the classes {listed(self.classes)}. "
-                    "Add it to classes=, or pass it as abstain=."
+                    "Add it to classes=, pass it as abstain=, or let all such values abstain with on_unknown=abstain."
                 )
         return np.array([class_of[value] for _, value in keys], np.int64)
 
@@ -115,25 +123,29 @@ def infer_label_space(
     """
     if not n_rows:
         raise NotEnoughDataError("There are no rows to fit on. Check the input's path and filters.")
+    words = {value for _, value in keys if isinstance(value, str) and not is_missing(value) and value != abstain}
+    truths = {as_truth(word) for word in words}
+    if truths <= {False, True} or (abstain in truths and not truths >= {False, True}):
+        keys = [(lf, int(truth) if isinstance(truth := as_truth(value), bool) else value) for lf, value in keys]
     counts = ValueCounts(keys, pairs, n_rows, n_cells or n_rows * len({lf for lf, _ in keys}), abstain, boolean)
     values = {value for _, value in keys}
-    _check_fired_or_not(counts, values, classes)
+    check_fired_or_not(counts, values, classes)
     if classes is not None:
         return _given_classes(counts, values, classes)
+    check_zero_is_a_class(counts, values)
     words = {value for value in values if isinstance(value, str)}
-    missing = {word for word in words if word.casefold() in _MISSING}
+    missing = {word for word in words if is_missing(word)}
     if words == missing and values - words:
         values -= missing  # Among numbers, NA is no class.
     elif missing and not isinstance(counts.abstain, str | None):
         word = min(missing)
         raise AmbiguousVotesError(
-            f"{_holder(counts, word)!r} holds {word!r}, which may be a class or may mean no vote. "
+            f"{counts.holder(word)!r} holds {word!r}, which may be a class or may mean no vote. "
             f"Pass abstain={word!r}, or list it in classes=."
         )
     abstain, reason = _infer_abstain(counts, values) if counts.abstain is UNSET else (counts.abstain, "given")
-    values = {value for value in values if _casefold(value) != _casefold(abstain)}
-    _check_one_kind(counts, values)
-    _check_strays(counts, values)
+    values = {value for value in values if plain_spelling(value) != plain_spelling(abstain)}
+    check_no_strays(counts, values)
     if len(values) == 1:
         values = {0, 1} if counts.boolean else _both_classes(values.pop(), abstain)
     if not values:
@@ -156,6 +168,8 @@ def _infer_abstain(counts: ValueCounts, values: set[Value]) -> tuple[Value | Non
 
 def _given_classes(counts: ValueCounts, values: set[Value], classes: Sequence[Any]) -> LabelSpace:
     given = [] if isinstance(classes, str) else [option_value("classes", name) for name in classes]
+    if all(isinstance(as_truth(value), bool) for value in given):
+        given = list(map(as_truth, given))
     named = {value for value in given if value is not None}
     if len(named) < max(len(given), 2) or (counts.abstain in named and (counts.abstain, named) != (0, {0, 1})):
         raise OptionError(f"classes= needs two or more different classes, none of which abstains, not {classes!r}.")
@@ -165,50 +179,9 @@ def _given_classes(counts: ValueCounts, values: set[Value], classes: Sequence[An
     strict = LabelSpace(typed, None, "every value is in classes=")
     others = [value for value in values if strict.class_of(value) is None]
     # A stray 0 abstains only beside FlyingSquid's classes; anywhere else it is a forgotten class.
-    if len(others) == 1 and (others == [-1] or _casefold(others[0]) in _MISSING or (others, named) == ([0], {-1, 1})):
+    if len(others) == 1 and (others == [-1] or is_missing(others[0]) or (others, named) == ([0], {-1, 1})):
         return LabelSpace(typed, others[0], "it is not in classes=")
     return strict
-
-
-def _check_fired_or_not(counts: ValueCounts, values: set[Value], classes: Sequence[Any] | None) -> None:
-    """Rules written as `column.str.contains(…)` say False where they do not fire, and would outvote each other."""
-    said = counts.abstain is None if counts.boolean else counts.abstain is not UNSET or classes is not None
-    if values == {0, 1} and not said and looks_one_sided(counts):
-        no, yes = (False, True) if counts.boolean else (0, 1)
-        raise AmbiguousVotesError(
-            f"Where one LF says {yes}, most others say {no}. If {no} means that a rule did not fire, pass "
-            f"abstain={no}{'' if counts.boolean else ' and classes=[0, 1]'}. If it is a vote against, pass "
-            "abstain=None (--abstain='')."
-        )
-
-
-def _check_one_kind(counts: ValueCounts, values: set[Value]) -> None:
-    for same in _spellings(values).values():
-        if len(same) > 1:
-            raise AmbiguousVotesError(
-                f"The votes {listed(same)} (see {_holder(counts, same[0])!r}) differ only in letter case. List the "
-                "classes with classes=: one spelling makes them one class, and all of them keep them apart."
-            )
-    words = sorted(value for value in values if isinstance(value, str))
-    if words and len(values) - len(words) >= 2:
-        raise AmbiguousVotesError(
-            f"{_holder(counts, words[0])!r} holds the text {words[0]!r} among votes that are numbers. Correct it, "
-            f"pass abstain={words[0]!r} if it means no vote, or list all the classes with classes=."
-        )
-
-
-def _check_strays(counts: ValueCounts, values: set[Value]) -> None:
-    """A row of totals or a typo must not add a class: a number far from the others that no LF casts twice."""
-    repeated = {value for (_, value), n in zip(counts.keys, counts.pairs.diagonal(), strict=True) if n != 1} & values
-    if counts.n_rows < _ENOUGH_TO_REPEAT or len(repeated) < 2 or not all(isinstance(v, int) for v in values):
-        return
-    low, high = int(min(repeated)), int(max(repeated))
-    reach = high - low + 2
-    if strays := sorted(value for value in values if not low - reach <= int(value) <= high + reach):
-        raise AmbiguousVotesError(
-            f"{_holder(counts, strays[0])!r} holds {strays[0]} once, far from the classes {listed(sorted(repeated))}. "
-            "Remove it if it is a total or a typo, or list it in classes=."
-        )
 
 
 def _both_classes(voted: Value, abstain: Value | None) -> set[Value]:
@@ -222,18 +195,3 @@ def _typed(values: set[Value], boolean: bool) -> tuple[Any, ...]:
     if any(isinstance(value, str) for value in values):
         return tuple(sorted(map(str, values)))
     return tuple(sorted(map(bool if boolean and values <= {0, 1} else int, values)))
-
-
-def _casefold(value: Value | None) -> Value | None:
-    return value.casefold() if isinstance(value, str) else value
-
-
-def _spellings(values: Iterable[Any]) -> dict[Value | None, list[Value]]:
-    groups = defaultdict(list)
-    for value in sorted(values, key=value_order):
-        groups[_casefold(value)].append(value)
-    return groups
-
-
-def _holder(counts: ValueCounts, value: Value) -> str:
-    return next(lf for lf, held in counts.keys if held == value)

@@ -46,10 +46,14 @@ class CountOptions(TypedDict, total=False):
         Option("int or str", "No vote: -1 in Snorkel, 0 in FlyingSquid, None or '' if only nulls.", "VALUE", UNSET),
     ]
     long: Annotated[
-        Sequence[str] | None, Option("list", "The item, source and vote columns of a table with a row per vote.", "A,B")
+        Sequence[str] | None,
+        Option("list", "The item's columns, then the source and the vote, of a table with a row per vote.", "A,B"),
+    ]
+    repeats: Annotated[
+        str, Option("str", "If a source answers an item twice: raise, or keep the last.", default="raise")
     ]
     sequence: Annotated[Any, Option("str", "The column that says which sequence a row belongs to.", default=UNSET)]
-    order_by: Annotated[Any, Option("str", "The column that orders the rows of a sequence.", default=UNSET)]
+    order_by: Annotated[Any, Option("str", "The column that orders a sequence, or a source's repeats.", default=UNSET)]
 
 
 class SolveOptions(TypedDict, total=False):
@@ -58,6 +62,7 @@ class SolveOptions(TypedDict, total=False):
         Option("str or Estimator", "auto, triplet_mean, triplet_median, majority, or module:name.", default="auto"),
     ]
     classes: Annotated[Sequence[Any] | None, Option("list", "All classes, if some get no vote.", "A,B")]
+    on_unknown: Annotated[str, Option("str", "What a vote outside `classes` does: raise or abstain.", default="raise")]
     class_balance: Annotated[
         Sequence[float] | Mapping[Any, float] | None,
         Option("list or dict", "The known shares of the classes, in sorted order or by class.", "SHARES"),
@@ -82,10 +87,12 @@ class OutputOptions(TypedDict, total=False):
 class InputOptions(TypedDict, total=False):
     engine: Annotated[str, Option("str", "dask or spark.", default="dask")]
     scheduler: Annotated[str | None, Option("str", "A Dask scheduler's address. Default: threads in this process.")]
-    input_format: Annotated[str | None, Option("str", "parquet, csv or jsonl, if the file names do not say.")]
+    input_format: Annotated[str | None, Option("str", "parquet, csv, jsonl, xlsx or npy, if the names do not say.")]
     delimiter: Annotated[str | None, Option("str", "The CSV separator, if it cannot be told from the file.")]
-    header_row: Annotated[int | None, Option("int", "The line of a CSV file that holds the column names.", "INTEGER")]
-    encoding: Annotated[str, Option("str", "The encoding of CSV files.", default="utf-8")]
+    quoting: Annotated[str | None, Option("str", "How CSV writes a quote in a cell: double, backslash or none.")]
+    header_row: Annotated[int | None, Option("int", "The line that holds the column names; 0 for none.", "INTEGER")]
+    encoding: Annotated[str | None, Option("str", "The encoding of text files. Default: UTF-8, or marked UTF-16.")]
+    sheet: Annotated[str | None, Option("str", "The sheet of a workbook, if several could hold the votes.")]
     functions: Annotated[str | None, Option("str", "A Python file of labeling functions to apply first.", "FILE")]
     on_error: Annotated[str, Option("str", "What a failing labeling function does: raise or abstain.", default="raise")]
 

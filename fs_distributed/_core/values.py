@@ -19,8 +19,11 @@ Key: TypeAlias = tuple[str, Value]
 MAX_VALUES = 1000
 """The most distinct values one LF may emit, and so the most classes."""
 
-_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-][0-9]{2})?")
+_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]*)(\.[0-9]+|,00?)?([eE][+-][0-9]{2})?")
+"""Of decimal commas only whole numbers are certain: 1,000 may be a thousand, and 1,2 a list."""
 _BOOLEANS = {"false": False, "true": True}
+MISSING = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "nil", "\\n", "-", "abstain"})
+"""How spreadsheets, databases and people write "no value"."""
 _DIGITS = re.compile(r"([0-9]{1,18})")
 
 
@@ -35,9 +38,9 @@ def as_vote(cell: Any) -> Value | None:
     """The vote in a cell; None abstains. 1, 1.0 and " 1" are one vote, because files and Dask blur them."""
     if isinstance(cell, str):
         text = str.strip(cell)
-        if not _NUMBER.fullmatch(number := text.replace("\N{MINUS SIGN}", "-")):
-            return _BOOLEANS.get(text.lower(), text or None)
-        cell = Decimal(number)
+        if not _NUMBER.fullmatch(number := text.replace("\N{MINUS SIGN}", "-").strip('"')):
+            return text or None
+        cell = Decimal(number.replace(",", "."))
     if isinstance(cell, bool | np.bool_):
         return bool(cell)
     if cell is None:
@@ -57,10 +60,19 @@ def as_vote(cell: Any) -> Value | None:
     return int(cell)  # type: ignore[arg-type]
 
 
+def as_truth(value: Any) -> Any:
+    """True and False for those words, and anything else as it is. Only all the votes show which is meant."""
+    return _BOOLEANS.get(value.lower(), value) if isinstance(value, str) else value
+
+
+def is_missing(value: Any) -> bool:
+    return isinstance(value, str) and value.casefold() in MISSING
+
+
 def as_abstain(option: object) -> Abstain:
     if option is UNSET:
         return UNSET
-    vote = option_value("abstain", option)
+    vote = as_truth(option_value("abstain", option))
     return int(vote) if isinstance(vote, bool) else vote
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import Any
@@ -14,7 +14,7 @@ from fs_distributed._api import steps
 from fs_distributed._api.engines import SESSIONS
 from fs_distributed._api.frame import Frame
 from fs_distributed._core.counts import VoteCounts
-from fs_distributed._core.errors import NoInputError, OptionError
+from fs_distributed._core.errors import NoInputError, OptionError, StorageError
 from fs_distributed._core.files import Location
 from fs_distributed._core.options import (
     PREFIX,
@@ -30,9 +30,11 @@ from fs_distributed._core.options import (
     described,
     only,
 )
-from fs_distributed._jobs.session import CATALOG, Progress, Session, Written
+from fs_distributed._jobs.session import CATALOG, Progress, Session
 from fs_distributed._jobs.tables.formats import FileKind
-from fs_distributed._jobs.tables.publish import check_target, scratch_folder
+from fs_distributed._jobs.tables.listing import Listing, list_files
+from fs_distributed._jobs.tables.publish import check_file_target, scratch_folder
+from fs_distributed._jobs.tables.writers import Writer, Written
 from fs_distributed._jobs.targets import table_target
 from fs_distributed._model.model import LabelModel
 from fs_distributed._model.solving import check_solve_options, solve_quietly
@@ -54,6 +56,8 @@ class Job:
     source: str
     options: Mapping[str, Any]
     outcome: Outcome = field(default_factory=Outcome)
+    listings: list[Listing] = field(default_factory=list)
+    """The source's files, as they were when the job began to read them."""
 
     @classmethod
     @contextmanager
@@ -68,13 +72,25 @@ class Job:
         check_solve_options(only(options, SolveOptions))
         open_session = resolve_name(SESSIONS[choice("engine", options.get("engine", "dask"), SESSIONS)])
         with open_session(options.get("scheduler"), storage_options, progress) as session:
-            yield cls(session, str(source), options)
+            job = cls(session, str(source), options)
+            try:
+                yield job
+            except Exception:
+                job.check_unchanged()  # A file that is replaced mid-way fails in ways that would not name the cause.
+                raise
+
+    def check_unchanged(self) -> None:
+        for listing in self.listings:
+            listing.check_unchanged()
 
     def file_target(self, path: object) -> Location:
         """Where a model, counts or a report may be written."""
         target = self.session.locate(str(path))
-        check_target(target, self._inputs(), self.options.get("overwrite", False), is_table=False)
+        check_file_target(target, self._inputs(), self.options.get("overwrite", False))
         return target
+
+    def write_file(self, target: Location, content: bytes) -> None:
+        target.write(content, overwrite=self.options.get("overwrite", False))
 
     def _inputs(self, *others: object) -> list[Location]:
         paths = [self.source, self.options.get("functions"), *others]
@@ -86,7 +102,8 @@ class Job:
         if self.source.startswith(CATALOG):
             frame = self.session.read_catalog(self.source.removeprefix(CATALOG))
         else:
-            frame = self.session.read(self.session.locate(self.source), only(self.options, InputOptions))
+            self.listings.append(list_files(self.session.locate(self.source), self.options.get("input_format")))
+            frame = self.session.read(self.listings[-1], only(self.options, InputOptions))
         if (file := self.options.get("functions")) is None:
             return frame
         from fs_distributed._api.functions.applying import apply  # It loads pandas.
@@ -101,21 +118,23 @@ class Job:
         from fs_distributed._api.functions.applying import failures
 
         self.session.announce("Applying labeling functions")
-        self.session.write(frame, scratch / "votes", FileKind("parquet"), True, None)
-        frame = self.session.read(scratch / "votes", {})
+        self.session.write(frame, scratch / "votes", Writer(FileKind("parquet")))
+        frame = self.session.read(list_files(scratch / "votes"), {})
         if self.options.get("on_error") == "abstain":
             self.outcome.failures = failures(frame)
         return frame
 
-    def count(self, frame: Frame) -> VoteCounts:
+    def count(self, frame: Frame, method: object = None) -> VoteCounts:
         self.session.announce("Counting")
-        counts = self.outcome.counts = steps.count(frame, **only(self.options, CountOptions))
+        counts = self.outcome.counts = steps.count_for(frame, {**self.options, "method": method})
+        self.check_unchanged()
         if not counts.n_rows:
             raise NoInputError(f"{self.source} has no rows.")
         return counts
 
     def fit(self, frame: Frame) -> LabelModel:
-        self.outcome.model = solve_quietly(self.count(frame), only(self.options, SolveOptions))
+        counts = self.count(frame, self.options.get("method", "auto"))
+        self.outcome.model = solve_quietly(counts, only(self.options, SolveOptions))
         return self.outcome.model
 
     @contextmanager
@@ -149,15 +168,31 @@ class Job:
             steps.check_output(frame, options)
             frame = self.staged(frame, target.scratch)
             fitted = self.outcome.model or self.fit(frame)
+            target.check_size(self.outcome.counts.n_rows if self.outcome.counts else 0, 0)
             session.announce("Labeling")
             labeled = steps.label(frame, model=fitted, **only(options, CountOptions, OutputOptions))
-            self.outcome.written = target.publish(labeled, options.get("prefix", PREFIX) + "label", self._record)
-        if model_target:
-            fitted.save(model_target)
+            with ExitStack() as saving:
+
+                def record(written: Written) -> str:
+                    # The model is written before the output appears, and takes its own name just after.
+                    if model_target:
+                        saving.enter_context(model_target.drafted(fitted.to_bytes(), options.get("overwrite", False)))
+                    return self._record(written)
+
+                self.outcome.written = target.publish(labeled, options.get("prefix", PREFIX) + "label", record)
         return self.outcome
 
     def _record(self, written: Written) -> str:
-        """What made an output: no time, so that a rerun changes nothing, and no path, which can hold a secret."""
+        """The last checks before an output appears, and the record of what made it.
+
+        It has no time, so that a rerun changes nothing, and no path, which can hold a secret.
+        """
+        self.check_unchanged()
+        if (counts := self.outcome.counts) and counts.n_rows != written.rows:
+            raise StorageError(
+                f"{self.source} changed while the job read it: {counts.n_rows:,} rows were fitted and "
+                f"{written.rows:,} labeled, so nothing was written. Run it again."
+            )
         if not written.rows:
             raise NoInputError(f"{self.source} has no rows.")
         model = self.outcome.model

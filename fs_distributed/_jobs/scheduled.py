@@ -7,6 +7,7 @@ from fs_distributed._core.files import Location
 from fs_distributed._core.options import HistoryOptions
 from fs_distributed._jobs.job import Job
 from fs_distributed._jobs.store import CountsStore
+from fs_distributed._jobs.tables.listing import list_files
 from fs_distributed._model.model import LabelModel
 
 CURRENT_MODEL = "current.model.json"
@@ -24,7 +25,7 @@ def count_interval(job: Job, store: CountsStore, interval: str) -> None:
             frame = job.read()
         else:
             replace(job, options={**job.options, "overwrite": True}).apply(votes_path(store, interval))
-            frame = job.session.read(votes_path(store, interval), {})
+            frame = job.session.read(list_files(votes_path(store, interval)), {})
         store.put(interval, job.count(frame), gated=True)
     except NoInputError as error:
         note.write(f"The interval {interval} has no input, so nothing is published. {error}".encode())

@@ -6,13 +6,14 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from fs_distributed._api.frame import Frame
 from fs_distributed._core.errors import OptionError
 from fs_distributed._core.files import Location, PathLike, locate
 from fs_distributed._core.options import InputOptions
-from fs_distributed._jobs.tables.formats import FileKind
+from fs_distributed._jobs.tables.listing import Listing
+from fs_distributed._jobs.tables.writers import Writer, Written
 
 _log = logging.getLogger(__name__)
 CATALOG = "table:"
@@ -20,11 +21,6 @@ CATALOG = "table:"
 
 Progress: TypeAlias = Callable[[str, int, int | None], None]
 """Told what is being done, how many tasks are finished, and how many there are if that is known."""
-
-
-class Written(NamedTuple):
-    rows: int = 0
-    labeled: int = 0
 
 
 class Session(ABC):
@@ -44,11 +40,11 @@ class Session(ABC):
             self._progress(self._activity, done, total)
 
     @abstractmethod
-    def read(self, source: Location, options: InputOptions) -> Frame: ...
+    def read(self, listing: Listing, options: InputOptions) -> Frame: ...
 
     @abstractmethod
-    def write(self, frame: Frame, folder: Location, kind: FileKind, header: bool, label: str | None) -> Written:
-        """Writes part files into a new folder, and counts the rows and those on which `label` is not null."""
+    def write(self, frame: Frame, folder: Location, writer: Writer) -> Written:
+        """Writes part files into a new folder."""
 
     def read_catalog(self, name: str) -> Frame:
         raise _needs_spark(name)
@@ -61,6 +57,9 @@ class Session(ABC):
 
 class Target(ABC):
     scratch: Location
+
+    def check_size(self, n_rows: float, n_columns: int) -> None:  # noqa: B027
+        """Refuses a table that this target cannot hold."""
 
     @abstractmethod
     def publish(self, frame: Frame, label: str | None, record: Callable[[Written], str]) -> Written: ...

@@ -39,15 +39,16 @@ class ChainScorer:
             likelihoods[:, rows], n_votes[rows] = scores, counted
         return likelihoods, n_votes
 
-    def transfer(self, votes: Votes) -> Floats:
-        """All that a chunk of a sequence tells the rest of it: P(votes, class after it | first class)."""
-        return transfer(self._likelihoods(votes)[0], self._transitions)
+    def transfer(self, votes: Votes) -> tuple[Floats, bool]:
+        """All that a chunk tells the rest of it: P(votes, class after it | first class), and if it has votes."""
+        likelihoods, n_votes = self._likelihoods(votes)
+        return transfer(likelihoods, self._transitions), bool(n_votes.any())
 
     def label(self, ordered: OrderedVotes, context: tuple[Floats, Floats] | None = None) -> Labels:
         """Labels in the table's own row order.
 
-        `context` is for one chunk of a longer sequence: the class shares of its first row given all before
-        it, and the likelihood of all after it given the class of the row that follows it.
+        `context` is for one chunk of a longer sequence that has votes: the class shares of its first row given all
+        before it, and the likelihood of all after it given the class of the row that follows it.
         """
         probabilities, n_votes = self._likelihoods(ordered.votes)
         first, after = context or (self.balance, np.ones(len(self.balance)))

@@ -1,6 +1,6 @@
 """How a model accounts for one label."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 from fs_distributed._core.errors import ColumnError
 from fs_distributed._core.label_space import ABSTAIN
 from fs_distributed._core.votes.blocks import Votes
+from fs_distributed._core.votes.columns import normal_name
 from fs_distributed._core.votes.tables import Table, as_table
 from fs_distributed._model.scorer import Scorer
 
@@ -17,8 +18,10 @@ def as_row(row: Any, lfs: Sequence[str]) -> Table:
     if np.ndim(row) == 2:
         return as_table(row)
     # A mapping lists the votes cast: an LF that it leaves out abstains.
-    if isinstance(row, dict) and 0 < len(absent := [lf for lf in lfs if lf not in row]) < len(lfs):
-        row = dict.fromkeys(absent) | row
+    if isinstance(row, Mapping):
+        given = set(map(normal_name, row))
+        absent = [lf for lf in lfs if normal_name(lf) not in given or (lf not in row and set(row) <= set(lfs))]
+        row = dict.fromkeys(absent if len(absent) < len(lfs) else ()) | dict(row)
     return pd.Series(row, dtype=object).to_frame().T
 
 

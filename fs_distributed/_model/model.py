@@ -20,6 +20,7 @@ from fs_distributed._core.statistics import key_table
 from fs_distributed._core.values import Value
 from fs_distributed._core.votes.blocks import Votes
 from fs_distributed._core.votes.columns import find_columns, numbered
+from fs_distributed._core.votes.lists import list_name
 from fs_distributed._core.votes.ordered import SequenceColumns
 from fs_distributed._core.votes.reading import read_votes
 from fs_distributed._core.votes.tables import Table, as_table, column_names
@@ -155,6 +156,8 @@ class LabelModel:
 
     def vote_columns(self, available: Sequence[Any]) -> list[Any]:
         # By name, or by position where the columns have only numbers.
+        if (name := list_name(self.lfs)) and self.lfs[0] not in available and not numbered(available):
+            return find_columns(available, [name], "The model needs the list of votes")
         if not numbered(available) or numbered(self.lfs):
             if numbered(available) and self.lfs == tuple(map(str, range(len(self.lfs)))):
                 self._check_width(available)

@@ -6,7 +6,7 @@ that have defaults, and with those defaults a file of version 1 gives the probab
 
 import hashlib
 import json
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -17,10 +17,11 @@ from fs_distributed._core.files import check_format
 FORMAT, VERSION = "fs_distributed.model", 2
 
 
-class LabelSpaceSchema(msgspec.Struct):
+class LabelSpaceSchema(msgspec.Struct, omit_defaults=True):
     classes: tuple[int | bool | str, ...]
     abstain: int | str | None
     reason: str
+    on_unknown: Literal["raise", "abstain"] = "raise"
 
 
 class EstimateSchema(msgspec.Struct):

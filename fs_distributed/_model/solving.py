@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -11,7 +12,8 @@ from fs_distributed._core.arrays import TINY, Floats, normalised
 from fs_distributed._core.counts import VoteCounts
 from fs_distributed._core.errors import NotEnoughDataError, OptionError, listed
 from fs_distributed._core.label_space import LabelSpace
-from fs_distributed._core.options import SolveOptions
+from fs_distributed._core.options import SolveOptions, choice
+from fs_distributed._core.statistics import SufficientStatistics
 from fs_distributed._core.votes.columns import normal_name
 from fs_distributed._model.estimate import Estimate, Priors
 from fs_distributed._model.estimators import check_limits, find_estimator
@@ -21,11 +23,13 @@ from fs_distributed._model.scorer import normalise
 from fs_distributed._model.transitions import estimate_chain
 
 _log = logging.getLogger(__name__)
+_ZERO_NOTE = "No LF ever abstains, and 0, the commonest vote, was read as a class. Pass abstain=0 if it means no vote."
 
 
 def check_solve_options(options: SolveOptions) -> None:
     """What can be refused before any row is read."""
     find_estimator(options.get("method", "auto"))
+    _on_unknown(options)
     if (balance := options.get("class_balance")) is not None:
         _shares(balance)
 
@@ -33,7 +37,7 @@ def check_solve_options(options: SolveOptions) -> None:
 def solve_quietly(counts: VoteCounts, options: SolveOptions) -> LabelModel:
     """`solve`, with doubts left in the model's notes and not raised as warnings."""
     method, estimator = find_estimator(options.get("method", "auto"))
-    space = counts.checked().label_space(options.get("classes"))
+    space = replace(counts.checked().label_space(options.get("classes")), on_unknown=_on_unknown(options))
     stats = counts.statistics(space)
     if not len(stats.key_lf):
         raise NotEnoughDataError(f"No LF votes on any of the {counts.n_rows:,} rows. Check lfs= and abstain=.")
@@ -51,6 +55,8 @@ def solve_quietly(counts: VoteCounts, options: SolveOptions) -> LabelModel:
     if not isinstance(solved := estimator(stats, priors), Estimate):
         raise OptionError(f"The estimator {method} must return an Estimate, not a {type(solved).__name__}.")
     solved = solved.checked(stats)
+    if options.get("classes") is None and counts.abstain is not None and _zero_may_abstain(stats):
+        solved = replace(solved, notes=(*solved.notes, _ZERO_NOTE))
     return LabelModel(
         lfs=counts.lfs,
         label_space=space,
@@ -65,6 +71,19 @@ def solve_quietly(counts: VoteCounts, options: SolveOptions) -> LabelModel:
         default_probabilities=None if default is None else _default_probabilities(solved, default),
         chain=counts.lagged and estimate_chain(stats, solved, counts.lagged, space),
     )
+
+
+def _zero_may_abstain(stats: SufficientStatistics) -> bool:
+    """LFs that fall silent on the same rows look as if they agreed on a class, so the counts cannot tell."""
+    from_zero = stats.n_classes > 2 and stats.classes[0] == 0
+    return bool(from_zero and np.allclose(stats.coverage, 1) and stats.by_class(stats.key_counts).sum(0).argmax() == 0)
+
+
+def _on_unknown(options: SolveOptions) -> str:
+    chosen = choice("on_unknown", options.get("on_unknown", "raise"), ("raise", "abstain"))
+    if chosen == "abstain" and options.get("classes") is None:
+        raise OptionError("on_unknown=abstain needs classes=, to say which values are known.")
+    return chosen
 
 
 def _default_probabilities(solved: Estimate, default: int) -> Floats:

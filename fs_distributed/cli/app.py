@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from fs_distributed import __version__
-from fs_distributed._core.errors import FlyingSquidWarning
+from fs_distributed._core.errors import FlyingSquidWarning, printable
 from fs_distributed._core.options import Option, described
 from fs_distributed._jobs.arguments import flag, parse
 from fs_distributed.cli.printing import progress_bar
@@ -59,7 +59,8 @@ def command(*groups: type) -> Callable[[Command], Command]:
                 if (text := given.pop(name)) is not None:
                     options[name] = parse(name, option.form, text)
             with warnings.catch_warnings():
-                warnings.simplefilter("ignore", FlyingSquidWarning)  # A model's notes are printed with it.
+                warnings.simplefilter("default", FlyingSquidWarning)
+                warnings.showwarning = lambda message, *where: typer.echo(f"Note: {printable(str(message))}", err=True)
                 warnings.filterwarnings("ignore", category=FutureWarning, module="pyspark")
                 function(**given, **options)
 

@@ -28,17 +28,20 @@ def solve(
 ) -> None:
     """Solve stored counts, or a window of a store, into MODEL."""
     from fs_distributed._core.files import locate
+    from fs_distributed._core.values import as_abstain
     from fs_distributed._jobs.job import Outcome
-    from fs_distributed._jobs.tables.publish import check_target
+    from fs_distributed._jobs.tables.publish import check_file_target
+    from fs_distributed._model.solving import solve_quietly
 
     source, target = locate(counts), locate(model)
     is_store = source.fs.isdir(source.path)
-    check_target(target, [] if is_store else [source], overwrite)
+    check_file_target(target, [] if is_store else [source], overwrite)
     if not is_store and (interval or only(options, WindowOptions)):
         raise OptionError(f"--interval, --window and --decay need a counts store, and {counts} is not a folder.")
     total = fsd.CountsStore(source).window(interval, **options) if is_store else fsd.VoteCounts.load(source)
-    fitted = fsd.solve(total, abstain=UNSET if abstain is None else abstain, **only(options, SolveOptions))
-    fitted.save(target)
+    total = total.abstaining(as_abstain(UNSET if abstain is None else abstain))
+    fitted = solve_quietly(total, only(options, SolveOptions))
+    target.write(fitted.to_bytes(), overwrite)
     print_outcome(Outcome(total, fitted), model, as_json)
 
 

@@ -100,7 +100,7 @@ def show(
 ) -> None:
     """Print a model, or the record of what made an output."""
     from fs_distributed._core.files import locate
-    from fs_distributed._jobs.tables.publish import check_target
+    from fs_distributed._jobs.tables.publish import check_file_target
     from fs_distributed._jobs.tables.record import read_record
 
     place = locate(path)
@@ -110,8 +110,8 @@ def show(
     if save_model is not None:
         if model is None:
             raise OptionError(f"{path} holds votes alone, and no model.")
-        check_target(locate(save_model), [place], overwrite=False, is_table=False)
-        model.save(save_model)
+        check_file_target(target := locate(save_model), [place], overwrite=False)
+        target.write(model.to_bytes(), overwrite=False)
     if as_json:
         return print_json(record | (model_figures(model) if model else {}))
     for name, value in record.items():

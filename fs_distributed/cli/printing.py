@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from fs_distributed._core.errors import listed
+from fs_distributed._core.errors import listed, printable, without_secrets
 
 if TYPE_CHECKING:
     from fs_distributed._jobs.job import Outcome
@@ -23,6 +23,7 @@ def say(message: Any) -> None:
     """Names from users' files stay text: nothing is read as markup."""
     from rich.console import Console
 
+    message = printable(message) if isinstance(message, str) else message
     width = None if sys.stdout.isatty() else 200
     Console(markup=False, emoji=False, highlight=False, width=width).print(message, soft_wrap=isinstance(message, str))
 
@@ -102,9 +103,10 @@ def print_model(model: LabelModel) -> None:
 def print_outcome(outcome: Outcome, output: str, as_json: bool) -> None:
     counts, model, written = outcome.counts, outcome.model, outcome.written
     if as_json:
-        figures: dict[str, Any] = {"output": output, "lf_failures": outcome.failures}
+        figures: dict[str, Any] = {"output": without_secrets(output), "lf_failures": outcome.failures}
         figures |= {"rows": counts.n_rows, "lfs": [{"lf": lf} for lf in counts.lfs]} if counts else {}
         figures |= {"rows": written.rows, "labeled_rows": written.labeled} if written else {}
+        figures |= {"guarded_cells": written.guarded} if written else {}
         return print_json(figures | (model_figures(model) if model else {}))
     if model:
         print_model(model)
@@ -112,6 +114,8 @@ def print_outcome(outcome: Outcome, output: str, as_json: bool) -> None:
         from fs_distributed._api.functions.applying import failure_note
 
         say(failure_note(outcome.failures))
+    if written and written.guarded:
+        say(f"Guarded {written.guarded:,} cells that a spreadsheet would run as formulas, with a ' before each.")
     if written:
         return say(f"Wrote {written.rows:,} rows{f', {written.labeled:,} with a label,' if model else ''} to {output}")
     return say(f"Wrote {output}" + (f" from {counts.n_rows:,} rows and {len(counts.lfs):,} LFs" if counts else ""))

@@ -10,7 +10,7 @@ from fs_distributed._core.options import CountOptions, FitOptions, InputOptions,
 from fs_distributed.cli.app import AsJson, Overwrite, Source, command, running
 from fs_distributed.cli.printing import print_outcome, say
 
-OutputPath = Annotated[str, typer.Argument(metavar="OUTPUT", help="A folder, a .csv, .tsv or .jsonl, or table:NAME.")]
+OutputPath = Annotated[str, typer.Argument(metavar="OUTPUT", help="A folder, a .csv, .jsonl or .xlsx, or table:NAME.")]
 
 
 @command(LabelOptions, InputOptions, PublishOptions)
@@ -40,7 +40,7 @@ def fit(
     with running(source, {**options, "overwrite": overwrite}) as job:
         target = job.file_target(model)
         with job.votes(target) as frame:
-            job.fit(frame).save(target)
+            job.write_file(target, job.fit(frame).to_bytes())
     print_outcome(job.outcome, model, as_json)
 
 
@@ -65,7 +65,7 @@ def count(
         store = fsd.CountsStore(job.session.locate(counts))
         if interval is None:
             with job.votes(target := job.file_target(counts)) as frame:
-                job.count(frame).save(target)
+                job.write_file(target, job.count(frame).to_bytes())
         elif not scheduled:
             with job.votes(store.file(interval, "")) as frame:
                 store.put(interval, job.count(frame))

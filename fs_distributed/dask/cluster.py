@@ -1,10 +1,9 @@
 """Runs a job's graphs on a `distributed` cluster."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
-import dask
 from distributed import Client, KilledWorker, futures_of, wait
 
 from fs_distributed._core.errors import EngineError
@@ -15,8 +14,8 @@ def _unfinished(dask_scheduler: Any) -> int:
 
 
 @contextmanager
-def connected(address: str, advance: Callable[[int, int | None], None] | None) -> Iterator[None]:
-    def run(graph: Any, keys: Any, **options: Any) -> Any:
+def connected(address: str, advance: Callable[[int, int | None], None] | None) -> Iterator[Callable[..., Any]]:
+    def run(graph: Any, keys: Any) -> Any:
         futures, total = client.get(graph, keys, sync=False), 1
         while advance and not all(future.done() for future in futures_of(futures)):
             total = max(total, left := client.run_on_scheduler(_unfinished))
@@ -26,11 +25,11 @@ def connected(address: str, advance: Callable[[int, int | None], None] | None) -
         return client.gather(futures)
 
     try:
-        client = Client(address, timeout=10)
+        client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise EngineError(f"Cannot reach a Dask scheduler at {address}. Check the address and that it runs.") from error
     try:
-        with client, dask.config.set(scheduler=run):
-            yield
+        with closing(client), client.as_current():  # For this thread: entering it would make it the default of all.
+            yield run
     except KilledWorker as error:
         raise EngineError("Dask workers kept dying on one task. Give them more memory, and see their logs.") from error

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from dask.dataframe.dispatch import make_meta
@@ -11,6 +12,8 @@ from dask.dataframe.dispatch import make_meta
 from fs_distributed._api.frame import Frame, Merge, Reduce, Result, Step
 from fs_distributed._core.votes.tables import append_columns, to_pandas
 from fs_distributed.dask.graphs import shared, tree_reduce
+
+_ORDER = "_fs_order"
 
 
 class DaskFrame(Frame):
@@ -27,15 +30,17 @@ class DaskFrame(Frame):
         meta = append_columns(make_meta(self.native), schema.empty_table())
         return self._map(_with_columns, step, meta, required_columns=list(columns))
 
-    def map_partitions(self, columns: Sequence[Any], step: Step, schema: pa.Schema) -> Frame:
-        meta = append_columns(make_meta(self.native)[[columns[0]]].reset_index(drop=True), schema.empty_table())
-        key_type = meta.dtypes.iloc[0]
-        key_type = key_type.categories.dtype if isinstance(key_type, pd.CategoricalDtype) else key_type
-        meta = meta.astype({columns[0]: key_type})
-        return self._map(_map_partition, step, meta, key_type=key_type, clear_divisions=True)
+    def map_partitions(self, columns: Sequence[Any], step: Step, schema: pa.Schema, kept: Sequence[Any]) -> Frame:
+        meta = make_meta(self.native)[list(kept)].reset_index(drop=True)
+        kinds = [kind.categories.dtype if isinstance(kind, pd.CategoricalDtype) else kind for kind in meta.dtypes]
+        meta = append_columns(meta.astype(dict(zip(kept, kinds, strict=True))), schema.empty_table())
+        return self._map(_map_partition, step, meta, kinds=kinds, clear_divisions=True)
 
-    def shuffle(self, key: Any) -> Frame:
-        return DaskFrame(self.native.shuffle(on=key))
+    def shuffle(self, keys: Sequence[Any], in_order: bool = False) -> Frame:
+        if not in_order:
+            return DaskFrame(self.native.shuffle(on=list(keys)))
+        numbered = self.native.map_partitions(_numbered, meta=_numbered(make_meta(self.native)))
+        return DaskFrame(numbered.shuffle(on=list(keys)).map_partitions(_sorted, meta=make_meta(self.native)))
 
     def select(self, columns: Sequence[Any]) -> Frame:
         return DaskFrame(self.native[list(columns)])
@@ -52,6 +57,14 @@ def _with_columns(part: pd.DataFrame, step: Step) -> pd.DataFrame:
     return append_columns(part, step(part))
 
 
-def _map_partition(part: pd.DataFrame, step: Step, key_type: Any) -> pd.DataFrame:
+def _map_partition(part: pd.DataFrame, step: Step, kinds: Sequence[Any]) -> pd.DataFrame:
     frame = to_pandas(step(part))
-    return frame.astype({frame.columns[0]: key_type})
+    return frame.astype(dict(zip(frame.columns, kinds, strict=False)))
+
+
+def _numbered(part: pd.DataFrame, partition_info: dict[str, Any] | None = None) -> pd.DataFrame:
+    return part.assign(**{_ORDER: ((partition_info or {"number": 0})["number"] << 32) + np.arange(len(part))})
+
+
+def _sorted(part: pd.DataFrame) -> pd.DataFrame:
+    return part.sort_values(_ORDER).drop(columns=_ORDER)

@@ -1,4 +1,4 @@
-"""Map and tree-reduce on whichever Dask scheduler is current."""
+"""Map and tree-reduce on a given Dask scheduler, or the current one."""
 
 import operator
 import uuid
@@ -24,6 +24,7 @@ def tree_reduce(
     parts: Sequence[Any],
     step: Callable[[Any], Result],
     merge: Callable[[list[Result]], Result],
+    scheduler: Callable[..., Any] | None = None,
 ) -> Result:
     """Merges step(part) over the keys `parts` of `graph`, a few at a time, so that no task holds them all."""
     token, sent = uuid.uuid4().hex, shared(step)
@@ -40,7 +41,7 @@ def tree_reduce(
     while len(level) > 1:
         depth += 1
         level = add(f"merge{depth}", _merge, merge, [level[i : i + _FAN_IN] for i in range(0, len(level), _FAN_IN)])
-    (result,) = compute(Delayed(level[0], tasks), optimize_graph=False)
+    (result,) = compute(Delayed(level[0], tasks), optimize_graph=False, scheduler=scheduler)
     return cast(Result, result)
 
 

@@ -1,72 +1,46 @@
-"""A Frame over files: Arrow in and Arrow out, as plain Dask tasks, so that no column is ever converted."""
+"""Files as plain Dask tasks."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import pyarrow as pa
-
-from fs_distributed._api.frame import Frame, Merge, Reduce, Result, Step
-from fs_distributed._core.votes.tables import append_columns
+from fs_distributed._api.frame import Frame, Merge, Reduce, Result
+from fs_distributed._jobs.tables.scanning import Reader, ScanFrame
+from fs_distributed.dask import shuffle
 from fs_distributed.dask.graphs import tree_reduce
-from fs_distributed.dask.scan import Reader, Scan
 
 
-class ScanFrame(Frame):
-    native: Scan
+@dataclass(frozen=True)
+class Tasks:
+    graph: Mapping[Any, Any]
+    sources: Sequence[Any]
+    """The keys in `graph` of what each task reads."""
+    n_rows: int
+    """An estimate."""
+    scheduler: Callable[..., Any]
+    """The job's own. Dask's configuration is shared by every thread of the process, and is left alone."""
+    on_cluster: bool
 
-    @property
-    def columns(self) -> list[Any]:
-        return list(self.native.schema.names)
+
+class DaskScan(ScanFrame):
+    native: Tasks
 
     def map_reduce(self, columns: Sequence[Any], step: Reduce[Result], merge: Merge[Result]) -> Result:
-        scan = self.native
-        return tree_reduce(scan.graph, scan.sources, partial(_reduce, scan.reader, columns, step), merge)
+        tasks, run = self.native, partial(_reduce, self.reader, columns, step)
+        return tree_reduce(tasks.graph, tasks.sources, run, merge, tasks.scheduler)
 
-    def with_columns(self, columns: Sequence[Any], step: Step, schema: pa.Schema) -> Frame:
-        scan = self.native
-        extended = pa.schema([*scan.schema, *schema], scan.schema.metadata)
-        return self._derived(extended, partial(_with_columns, scan.reader, columns, step, schema.names))
-
-    def map_partitions(self, columns: Sequence[Any], step: Step, schema: pa.Schema) -> Frame:
-        key = self.native.schema.field(columns[0])
-        mapped = schema.insert(0, key.with_type(key.type.value_type) if pa.types.is_dictionary(key.type) else key)
-        return self._derived(mapped, partial(_map_partition, self.native.reader, columns, step))
-
-    def select(self, columns: Sequence[Any]) -> Frame:
-        return self._derived(pa.schema([self.native.schema.field(name) for name in columns]), self.native.reader)
-
-    def shuffle(self, key: Any) -> Frame:
-        from fs_distributed.dask.shuffle import shuffled
-
-        return ScanFrame(shuffled(self.native, key))
-
-    def _derived(self, schema: pa.Schema, reader: Reader) -> Frame:
-        return ScanFrame(Scan(schema, self.native.graph, self.native.sources, reader))
+    def shuffle(self, keys: Sequence[Any], in_order: bool = False) -> Frame:
+        tasks = self.native
+        cut = shuffle.Buckets.of(self.reader, self.columns, keys, tasks.n_rows)
+        if tasks.on_cluster:
+            graph, sources, reader = shuffle.between_workers(tasks.graph, tasks.sources, cut)
+        else:
+            graph, sources, reader = shuffle.through_disk(tasks.graph, tasks.sources, cut, tasks.scheduler)
+        return DaskScan(replace(tasks, graph=graph, sources=sources), self.schema, reader)
 
 
 def _reduce(reader: Reader, columns: Sequence[str], step: Reduce[Result], source: Any) -> Result:
     return step(reader(source, columns, True))
-
-
-def _with_columns(
-    reader: Reader,
-    needed: Sequence[str],
-    step: Step,
-    added: Sequence[str],
-    source: Any,
-    names: Sequence[str],
-    as_votes: bool,
-) -> Iterator[pa.Table]:
-    passed = [name for name in names if name not in added]
-    for table in reader(source, list(dict.fromkeys([*passed, *needed])), False):
-        extended = append_columns(table, step(table))
-        yield extended if extended.column_names == list(names) else extended.select(names)
-
-
-def _map_partition(
-    reader: Reader, needed: Sequence[str], step: Step, source: Any, names: Sequence[str], as_votes: bool
-) -> Iterator[pa.Table]:
-    return (step(table).select(names) for table in reader(source, needed, False))

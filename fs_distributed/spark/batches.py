@@ -1,22 +1,28 @@
 """Joins Spark's small Arrow batches into parts."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
+from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 _PART_ROWS = 1 << 17
 _PART_BYTES = 1 << 25
+Stage: TypeAlias = Callable[[Iterable[pa.Table]], Iterator[pa.RecordBatch]]
 
 
-def parts(batches: Iterable[pa.RecordBatch], names: Sequence[str] | None, key: str | None) -> Iterator[pa.Table]:
+def parts(
+    batches: Iterable[pa.RecordBatch], names: Sequence[str] | None = None, keys: Sequence[str] = ()
+) -> Iterator[pa.Table]:
     """Tables under the column names `names`, never cut within a run of equal keys."""
     held: list[pa.RecordBatch] = []
     n_rows = n_bytes = 0
     for batch in batches:
         batch = batch.rename_columns(names) if names else batch
         if len(batch) and (n_rows >= _PART_ROWS or n_bytes >= _PART_BYTES):
-            cut = 0 if key is None else pc.index(pc.not_equal(batch[key], held[-1][key][-1]), True).as_py()
+            differs = [pc.not_equal(batch[key], held[-1][key][-1]) for key in keys]
+            cut = pc.index(reduce(pc.or_, differs), True).as_py() if keys else 0
             if cut >= 0:
                 yield pa.Table.from_batches([*held, batch[:cut]])
                 held, batch, n_rows, n_bytes = [], batch[cut:], 0, 0

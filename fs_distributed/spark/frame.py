@@ -11,28 +11,30 @@ import pandas as pd
 import pyarrow as pa
 from pyspark.sql import functions, types
 from pyspark.sql.pandas.functions import pandas_udf
-from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.pandas.types import from_arrow_schema, from_arrow_type, to_arrow_type
 
 from fs_distributed._api.frame import Frame, Merge, Reduce, Result, Step, reduce_parts
 from fs_distributed._core.counting import count_stream, count_weighted
 from fs_distributed._core.counts import VoteCounts, merge
 from fs_distributed._core.values import Abstain, as_vote
 from fs_distributed._core.votes.tables import append_columns, to_pandas
+from fs_distributed._jobs.tables.json_values import JSON_MARK, is_json
 from fs_distributed._model.output import Output
 from fs_distributed._model.scorer import Scorer
-from fs_distributed.spark.batches import parts
+from fs_distributed.spark.batches import Stage, parts
 from fs_distributed.spark.map_reduce import map_reduce, require_batch
 from fs_distributed.spark.packing import Packing, UnpackableVote, fits
 from fs_distributed.spark.scoring import can_score, score
 
+_JSON = "fs_distributed.json"
 _FEW_LFS = 12
 """So few LFs make few distinct rows, which the JVM tallies far faster than it sends rows to Python."""
 
 
 class SparkFrame(Frame):
-    def __init__(self, native: Any, key: str | None = None) -> None:
+    def __init__(self, native: Any, keys: Sequence[str] = ()) -> None:
         super().__init__(native)
-        self._key = key
+        self._keys = keys
 
     @property
     def columns(self) -> list[Any]:
@@ -46,13 +48,27 @@ class SparkFrame(Frame):
 
     def map_reduce(self, columns: Sequence[Any], step: Reduce[Result], merge: Merge[Result]) -> Result:
         plain, names = self._plain(columns)
-        return map_reduce(plain.selectExpr(*names), partial(_on_parts, columns, self._key, step), merge)
+        return map_reduce(plain.selectExpr(*names), partial(_on_parts, columns, self._keys, step), merge)
 
     def with_columns(self, columns: Sequence[Any], step: Step, schema: pa.Schema) -> Frame:
         return self._map(self.columns, self.columns, partial(_with_columns, step), schema)
 
-    def map_partitions(self, columns: Sequence[Any], step: Step, schema: pa.Schema) -> Frame:
-        return self._map(columns, columns[:1], step, schema)
+    def map_partitions(self, columns: Sequence[Any], step: Step, schema: pa.Schema, kept: Sequence[Any]) -> Frame:
+        return self._map(list(dict.fromkeys([*kept, *columns])), kept, step, schema)
+
+    def stream(self, stage: Stage, schema: Any) -> Any:
+        """The DataFrame of the batches that `stage` makes of each partition's tables."""
+        return self._plain([])[0].mapInArrow(partial(_on_parts, self.columns, (), stage), schema)
+
+    def in_jvm(self) -> SparkFrame:
+        return self
+
+    @property
+    def schema(self) -> pa.Schema:
+        fields = self.native.schema.fields
+        return pa.schema(
+            [(f.name, to_arrow_type(f.dataType), True, JSON_MARK if _JSON in f.metadata else None) for f in fields]
+        )
 
     def _map(self, columns: Sequence[str], kept: Sequence[str], step: Step, added: pa.Schema) -> Frame:
         plain, names = self._plain(columns)
@@ -62,13 +78,15 @@ class SparkFrame(Frame):
         schema = types.StructType(
             [types.StructField(name, f.dataType, True, f.metadata) for name, f in zip(outputs, fields, strict=True)]
         )
-        run = partial(_map_parts, columns, self._key, step, outputs)
+        run = partial(_map_parts, columns, self._keys, step, outputs)
         return SparkFrame(plain.mapInArrow(run, schema).toDF(*kept, *added.names))
 
-    def shuffle(self, key: Any) -> Frame:
+    def shuffle(self, keys: Sequence[Any], in_order: bool = False) -> Frame:
         require_batch(self.native)
-        plain, (name,) = self._plain([key])
-        return SparkFrame(plain.repartition(name).sortWithinPartitions(name).toDF(*self.columns), key)
+        plain, names = self._plain(keys)
+        ranked = plain.select("*", *file_order()) if in_order else plain
+        moved = ranked.repartition(*names).sortWithinPartitions(*names, *ranked.columns[len(plain.columns) :])
+        return SparkFrame(moved.select(*plain.columns).toDF(*self.columns), keys)
 
     def select(self, columns: Sequence[Any]) -> Frame:
         plain, names = self._plain(columns)
@@ -79,21 +97,27 @@ class SparkFrame(Frame):
         kinds = {field.name: field.dataType for field in self.native.schema.fields}
         return plain, Packing.plan(lfs, names, [kinds[column] for column in columns], abstain, pack)
 
-    def count(self, columns: Sequence[Any], lfs: Sequence[str], abstain: Abstain) -> VoteCounts:
+    def count(self, columns: Sequence[Any], lfs: Sequence[str], abstain: Abstain, max_work: float) -> VoteCounts:
+        if len(columns) == 1:  # There is nothing to pack, and it may be a list of votes.
+            return super().count(columns, lfs, abstain, max_work)
+
         def counted(pack: bool) -> VoteCounts:
             plain, packing = self._packing(columns, lfs, abstain, pack)
             crossing = [f"{expression} AS v{index}" for index, expression in enumerate(packing.expressions())]
             packed = plain.selectExpr(*crossing)
             if len(packing.packed) == len(lfs) <= _FEW_LFS:
                 return map_reduce(packed.groupBy(*packed.columns).count(), partial(_count_distinct, packing), merge)
-            return map_reduce(packed, partial(_count, packing), merge)
+            return map_reduce(packed, partial(_count, packing, max_work), merge)
 
         with suppress(UnpackableVote), _compilable_methods(self.native.sparkSession):
             return counted(pack=True)
         return counted(pack=False)
 
     def label(self, columns: Sequence[Any], scorer: Scorer, output: Output) -> Frame:
+        if len(columns) == 1:
+            return super().label(columns, scorer, output)
         pack = all(fits(vote) or isinstance(vote, str) for vote in map(as_vote, scorer.label_space.classes))
+        pack &= scorer.label_space.on_unknown == "raise"
         plain, packing = self._packing(columns, scorer.lfs, scorer.label_space.abstain, pack)
         if can_score(scorer, packing.kinds):
             labeled = score(plain, packing.names, packing.kinds, scorer, output)
@@ -103,9 +127,26 @@ class SparkFrame(Frame):
             return to_pandas(_label(packing, scorer, output, [pa.array(series) for series in crossed]))
 
         label_udf = pandas_udf(label_batch, from_arrow_schema(output.schema))  # type: ignore[call-overload]
-        labels = label_udf(*map(functions.expr, [*packing.expressions(), packing.first_unpackable()]))
+        labels = label_udf(*map(functions.expr, [*packing.expressions(exact=True), packing.first_unpackable()]))
         labeled = plain.select("*", labels.alias("labels")).select("*", "labels.*").drop("labels")
         return SparkFrame(labeled.toDF(*self.columns, *output.schema.names))
+
+
+def spark_schema(schema: pa.Schema) -> types.StructType:
+    """Under generated names."""
+    return types.StructType(
+        [
+            types.StructField(name, from_arrow_type(field.type, True), True, {_JSON: True} if is_json(field) else None)
+            for name, field in zip(_generated(len(schema)), schema, strict=True)
+        ]
+    )
+
+
+def file_order() -> list[Any]:
+    """Columns that sort rows as they stand in their files, part-2 before part-10. Spark reads the largest first."""
+    padded = functions.regexp_replace(functions.input_file_name(), "([0-9]+)", "0" * 18 + "$1")
+    order = functions.regexp_replace(padded, "0*([0-9]{18})", "$1"), functions.input_file_block_start()
+    return [key.alias(f"order{i}") for i, key in enumerate([*order, functions.monotonically_increasing_id()])]
 
 
 def _generated(n_columns: int) -> list[str]:
@@ -124,14 +165,16 @@ def _compilable_methods(session: Any) -> Iterator[None]:
         session.conf.set(setting, before)
 
 
-def _on_parts(names: Sequence[str], key: str | None, step: Reduce[Result], batches: Iterable[pa.RecordBatch]) -> Result:
-    return step(parts(batches, names, key))
+def _on_parts(
+    names: Sequence[str], keys: Sequence[str], step: Reduce[Result], batches: Iterable[pa.RecordBatch]
+) -> Result:
+    return step(parts(batches, names, keys))
 
 
 def _map_parts(
-    names: Sequence[str], key: str | None, step: Step, outputs: Sequence[str], batches: Iterable[pa.RecordBatch]
+    names: Sequence[str], keys: Sequence[str], step: Step, outputs: Sequence[str], batches: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
-    for part in parts(batches, names, key):
+    for part in parts(batches, names, keys):
         yield from step(part).rename_columns(outputs).combine_chunks().to_batches()
 
 
@@ -139,15 +182,15 @@ def _with_columns(step: Step, part: pa.Table) -> pa.Table:
     return append_columns(part, step(part))
 
 
-def _count(packing: Packing, batches: Iterable[pa.RecordBatch]) -> VoteCounts:
-    return count_stream((packing.votes(part.columns) for part in parts(batches, None, None)), packing.abstain)
+def _count(packing: Packing, max_work: float, batches: Iterable[pa.RecordBatch]) -> VoteCounts:
+    return count_stream((packing.votes(part.columns) for part in parts(batches)), packing.abstain, max_work)
 
 
 def _count_distinct(packing: Packing, batches: Iterable[pa.RecordBatch]) -> VoteCounts:
     def count_part(part: pa.Table) -> VoteCounts:
         return count_weighted(packing.votes(part.columns[:-1]), part["count"].to_numpy(), packing.abstain)
 
-    return reduce_parts(count_part, merge, parts(batches, None, None))
+    return reduce_parts(count_part, merge, parts(batches))
 
 
 def _label(packing: Packing, scorer: Scorer, output: Output, crossed: Sequence[pa.Array]) -> pa.Table:

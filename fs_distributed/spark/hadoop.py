@@ -99,7 +99,8 @@ class HadoopFileSystem(AbstractFileSystem):  # type: ignore[misc]
 
 
 def _details(name: str, status: Any) -> dict[str, Any]:
-    return {"name": name, "size": status.getLen(), "type": "directory" if status.isDirectory() else "file"}
+    kind = "directory" if status.isDirectory() else "file"
+    return {"name": name, "size": status.getLen(), "type": kind, "mtime": status.getModificationTime()}
 
 
 class _HadoopFile(AbstractBufferedFile):  # type: ignore[misc]

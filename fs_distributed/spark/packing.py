@@ -73,10 +73,12 @@ class Packing:
     def _unpacked(self) -> Collection[int]:
         return sorted({*range(len(self.lfs))} - {*self.packed})
 
-    def expressions(self) -> list[str]:
+    def expressions(self, exact: bool = False) -> list[str]:
+        """With `exact`, longs that are not packed cross as text: pandas would round them to floats beside a null."""
         fields = [f"shiftleft({self._field(lf)}, {_BITS * (i % _PER_WORD)})" for i, lf in enumerate(self.packed)]
         words = [" | ".join(fields[first : first + _PER_WORD]) for first in range(0, len(fields), _PER_WORD)]
-        return words + [self.names[lf] for lf in self._unpacked]
+        as_text = {lf for lf in self._unpacked if exact and isinstance(self.kinds[lf], types.LongType)}
+        return words + [f"string({self.names[lf]})" if lf in as_text else self.names[lf] for lf in self._unpacked]
 
     def first_unpackable(self) -> str:
         """For an error message: "LF's index:value" of the row's first value that fits no byte."""

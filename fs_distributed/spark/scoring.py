@@ -31,6 +31,7 @@ def can_score(scorer: Scorer, kinds: Sequence[types.DataType]) -> bool:
         len(scorer.label_space.classes) == 2
         and len(kinds) <= _MAX_LFS
         and not scorer.vote_shares
+        and scorer.label_space.on_unknown == "raise"
         and all(isinstance(kind, NUMBERS) for kind in kinds)
         and all(isinstance(value, int) and abs(value) <= _WIDEST_RANGE for value in values)
         and float(abs(scorer.scores).sum()) < 2 ** (62 - _VOTE_BITS - _FRACTION_BITS - 1)
@@ -73,6 +74,8 @@ def _look_up(scorer: Scorer, lf: str, name: str, kind: types.DataType) -> str:
         cells[value - values[0]] = f"{(round((second - first) * 2**_FRACTION_BITS) << _VOTE_BITS) + int(counted)}L"
     # Filling nulls with the abstain value needs no branch that the data decides.
     vote, silent = as_byte(name, kind, fill=scorer.label_space.abstain)
-    before, after = (f"string(X'{text.encode().hex()}')" for text in marked(scorer.unseen(lf, "\0")).rsplit("\0", 1))
+    before, after = (
+        f"string(X'{text.encode().hex()}')" for text in marked(scorer.unseen(lf, "\uffff")).rsplit("\uffff", 1)
+    )
     found = f"get(array({', '.join(cells)}), {vote} - {values[0]})"
     return f"IF({silent}, 0L, coalesce({found}, raise_error(concat({before}, string({name}), {after}))))"

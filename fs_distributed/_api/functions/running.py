@@ -54,7 +54,14 @@ class _Batch:
 
     @cached_property
     def _frame(self) -> pd.DataFrame:
-        return self._table.to_pandas() if isinstance(self._table, pa.Table) else self._table.reset_index(drop=True)
+        if not isinstance(table := self._table, pa.Table):
+            return table.reset_index(drop=True)
+        frame = table.to_pandas()
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            # Beside a null, pandas makes floats of integers, and rounds those past 2^53.
+            if pa.types.is_integer(column.type) and column.null_count and frame[name].abs().max() >= 2**53:
+                frame[name] = pd.array(column.to_pylist())
+        return frame
 
     def votes(self, lf: LabelingFunction) -> pa.Array:
         results, failed = self._results(lf)

@@ -47,14 +47,16 @@ def count(frame: Frame, columns: SequenceColumns, abstain: Abstain) -> VoteCount
 
 def label(frame: Frame, columns: SequenceColumns, scorer: ChainScorer, output: Output) -> Frame:
     cut, needed = _cut(frame, columns), [*columns.needed, _CHUNK]
-    transfers = cut.reduce(needed, partial(_transfers, columns, scorer), _merge_mappings)
+    reports = cut.reduce(needed, partial(_transfers, columns, scorer), _merge_mappings)
+    transfers = {chunk: transfer for chunk, (transfer, _) in reports.items()}
     before, after = {}, {}
     forward, backward = scorer.balance, np.ones(len(scorer.balance))
     for early, late in zip(sorted(transfers), sorted(transfers, reverse=True), strict=True):
         before[early], after[late] = forward, backward
         forward, backward = forward @ transfers[early], transfers[late] @ backward
         forward, backward = normalised(forward), normalised(backward)
-    contexts = {chunk: (before[chunk], after[chunk]) for chunk in transfers}
+    has_votes = any(voted for _, voted in reports.values())
+    contexts = {chunk: (before[chunk], after[chunk]) for chunk in transfers if has_votes}
     labeled = cut.with_columns(needed, partial(_label, columns, scorer, output, contexts), output.schema)
     return labeled.select([*frame.columns, *output.schema.names])
 
@@ -64,7 +66,7 @@ def _cut(frame: Frame, columns: SequenceColumns) -> Frame:
     n_chunks = max(min(-(-n_rows // CHUNK_ROWS), len(sample)), 1)
     cuts = np.sort(sample)[np.arange(1, n_chunks) * len(sample) // n_chunks]
     schema = pa.schema({_CHUNK: pa.int32()})
-    return frame.with_columns([columns.order_by], partial(_locate, columns, cuts), schema).shuffle(_CHUNK)
+    return frame.with_columns([columns.order_by], partial(_locate, columns, cuts), schema).shuffle([_CHUNK])
 
 
 def _sample(columns: SequenceColumns, part: Table) -> tuple[int, Array]:
@@ -110,7 +112,7 @@ def _merge_mappings(parts: list[dict[int, Any]]) -> dict[int, Any]:
     return {chunk: report for part in parts for chunk, report in part.items()}
 
 
-def _transfers(columns: SequenceColumns, scorer: ChainScorer, part: Table) -> dict[int, Floats]:
+def _transfers(columns: SequenceColumns, scorer: ChainScorer, part: Table) -> dict[int, tuple[Floats, bool]]:
     return {chunk: scorer.transfer(ordered.votes) for chunk, _, ordered in _chunks(columns, part)}
 
 
@@ -123,6 +125,6 @@ def _label(
 ) -> pa.Table:
     tables, sources = [output.schema.empty_table()], [np.zeros(0, np.int64)]
     for chunk, rows, ordered in _chunks(columns, part):
-        tables.append(output.table(scorer.label(ordered, contexts[chunk])))
+        tables.append(output.table(scorer.label(ordered, contexts.get(chunk))))
         sources.append(rows)
     return pa.concat_tables(tables).take(np.argsort(np.concatenate(sources), kind="stable"))

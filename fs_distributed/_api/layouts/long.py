@@ -13,8 +13,8 @@ from fs_distributed._core.counts import VoteCounts, merge
 from fs_distributed._core.errors import OptionError
 from fs_distributed._core.values import Abstain
 from fs_distributed._core.votes.columns import Selection, find_columns
-from fs_distributed._core.votes.listed import LongVotes
-from fs_distributed._core.votes.tables import Table
+from fs_distributed._core.votes.long import LongColumns, LongVotes
+from fs_distributed._core.votes.tables import Table, append_columns
 from fs_distributed._model.model import LabelModel
 from fs_distributed._model.output import Output
 from fs_distributed._model.scorer import Scorer
@@ -23,27 +23,39 @@ from fs_distributed._model.scorer import Scorer
 @dataclass(frozen=True)
 class Long:
     lfs: Selection
-    names: Sequence[str]
+    names: Sequence[Any]
+    keep_last: bool = False
+    order_by: Any = None
 
     def kept_columns(self, frame: Frame) -> list[Any]:
-        return self._columns(frame)[:1]
+        return list(self._columns(frame).item)
 
     def count(self, frame: Frame, abstain: Abstain) -> VoteCounts:
         columns = self._columns(frame)
-        return frame.select(columns).shuffle(columns[0]).reduce(columns, partial(self._count, columns, abstain), merge)
+        return self._grouped(frame, columns).reduce(columns.needed, partial(self._count, columns, abstain), merge)
 
     def label(self, frame: Frame, model: LabelModel, output: Output) -> Frame:
         step = partial(self._label, columns := self._columns(frame), model.scorer, output)
-        return frame.select(columns).shuffle(columns[0]).map_partitions(columns, step, output.schema)
+        return self._grouped(frame, columns).map_partitions(columns.needed, step, output.schema, columns.item)
 
-    def _columns(self, frame: Frame) -> list[Any]:
-        if isinstance(self.names, str) or len(self.names) != 3 or len(set(self.names)) != 3:
-            raise OptionError(f"long= takes the names of three columns: item, source and vote. It got {self.names!r}.")
-        return find_columns(frame.columns, self.names, "long= names")
+    def _grouped(self, frame: Frame, columns: LongColumns) -> Frame:
+        return frame.select(columns.needed).shuffle(columns.item, in_order=self.keep_last)
 
-    def _count(self, columns: Sequence[Any], abstain: Abstain, part: Table) -> VoteCounts:
-        return count_votes(LongVotes(part, columns, self.lfs), abstain)
+    def _columns(self, frame: Frame) -> LongColumns:
+        groups = [] if isinstance(self.names, str) else [n if isinstance(n, list | tuple) else [n] for n in self.names]
+        names = [name for group in groups for name in group]
+        if len(names) < 3 or len(set(names)) < len(names):
+            raise OptionError(
+                f"long= takes the names of three columns: item, source and vote. An item may have several. "
+                f"It got {self.names!r}."
+            )
+        *item, source, vote = find_columns(frame.columns, names, "long= names")
+        order = None if self.order_by is None else find_columns(frame.columns, [self.order_by], "order_by= names")[0]
+        return LongColumns(item, source, vote, order)
 
-    def _label(self, columns: Sequence[Any], scorer: Scorer, output: Output, part: Table) -> pa.Table:
-        votes = LongVotes(part, columns, self.lfs)
-        return output.label(scorer, votes).add_column(0, str(columns[0]), votes.items)
+    def _count(self, columns: LongColumns, abstain: Abstain, part: Table) -> VoteCounts:
+        return count_votes(LongVotes(part, columns, self.lfs, self.keep_last), abstain)
+
+    def _label(self, columns: LongColumns, scorer: Scorer, output: Output, part: Table) -> pa.Table:
+        votes = LongVotes(part, columns, self.lfs, self.keep_last)
+        return append_columns(votes.items, output.label(scorer, votes))

@@ -30,7 +30,7 @@ class Sequences(Wide):
         if self.sequence is None and not frame.whole:
             return chunks.count(frame, columns, abstain)
         step = partial(_count, columns, abstain, frame.whole)
-        return frame.shuffle(columns.sequence).reduce(columns.needed, step, merge)
+        return frame.shuffle([columns.sequence]).reduce(columns.needed, step, merge)
 
     def label(self, frame: Frame, model: LabelModel, output: Output) -> Frame:
         scorer, votes = model.chain_scorer(), self._needed(frame, model)
@@ -38,7 +38,7 @@ class Sequences(Wide):
         if self.sequence is None and not frame.whole:
             return chunks.label(frame, columns, scorer, output)
         step = partial(_label, columns, scorer, output)
-        return frame.shuffle(columns.sequence).with_columns(columns.needed, step, output.schema)
+        return frame.shuffle([columns.sequence]).with_columns(columns.needed, step, output.schema)
 
 
 def _count(columns: SequenceColumns, abstain: Abstain, threaded: bool, part: Table) -> VoteCounts:

@@ -73,9 +73,9 @@ def list_votes(codes: Array, slots: Array, start: int, stop: int) -> tuple[Array
 
 
 @kernel
-def count_listed(offsets: Array, keys: Array, pairs: Array) -> None:
-    """Sparse votes: enumerates each row's pairs, key by key so that one line of `pairs` is hot at a time."""
-    starts = np.zeros(len(pairs) + 2, np.int64)
+def _partners(offsets: Array, keys: Array, n_keys: int) -> tuple[Array, Array]:
+    """By key, the stretches of `keys` that follow it within a row: spans[starts[key] : starts[key + 1]]."""
+    starts = np.zeros(n_keys + 2, np.int64)
     for key in keys:
         starts[key + 2] += 1
     starts = np.cumsum(starts)
@@ -85,12 +85,46 @@ def count_listed(offsets: Array, keys: Array, pairs: Array) -> None:
             place = starts[keys[at] + 1]
             spans[place, 0], spans[place, 1] = at + 1, offsets[row + 1]
             starts[keys[at] + 1] += 1
+    return starts, spans
+
+
+@kernel
+def count_listed(offsets: Array, keys: Array, pairs: Array) -> None:
+    """Sparse votes: enumerates each row's pairs, key by key so that one line of `pairs` is hot at a time."""
+    starts, spans = _partners(offsets, keys, len(pairs))
     others = keys.view(np.uint32)  # Unsigned indexes spare Numba's test for negative ones.
     for key in range(len(pairs)):
         line = pairs[key]
         for place in range(starts[key], starts[key + 1]):
             for at in range(spans[place, 0], spans[place, 1]):
                 line[others[np.uint64(at)]] += 1
+
+
+@kernel
+def count_sparse(offsets: Array, keys: Array, n_keys: int, room: int) -> tuple[Array, Array, Array]:
+    """The same for too many keys to have a square table, as the arrays of a CSR matrix with singles on its diagonal.
+
+    Only `room` counts are kept. The offsets say how many there are.
+    """
+    starts, spans = _partners(offsets, keys, n_keys)
+    partners, line, met = keys.view(np.uint32), np.zeros(n_keys, np.int32), np.empty(n_keys + 1, np.int32)
+    counts, others, ends = np.empty(room, np.int64), np.empty(room, np.int32), np.zeros(n_keys + 1, np.int64)
+    for key in range(n_keys):
+        line[key], met[0], n_met = starts[key + 1] - starts[key], key, 1
+        for place in range(starts[key], starts[key + 1]):
+            for at in range(spans[place, 0], spans[place, 1]):
+                other = partners[np.uint64(at)]
+                met[n_met] = other
+                n_met += line[other] == 0
+                line[other] += 1
+        first = ends[key]
+        ends[key + 1] = first + n_met
+        found = met[:n_met]
+        if first + n_met <= room:
+            found = np.sort(found) if 64 * n_met < n_keys - key else (np.nonzero(line[key:])[0] + key).astype(np.int32)
+            others[first : first + n_met], counts[first : first + n_met] = found, line[found]
+        line[found] = 0
+    return counts, others, ends
 
 
 @kernel

@@ -8,15 +8,19 @@ from numbers import Integral
 from typing import Any, TypeAlias
 
 from fs_distributed._core.errors import ColumnError, listed
+from fs_distributed._core.options import PREFIX
 
 Selection: TypeAlias = str | Sequence[Any] | None
 """The option `lfs`."""
 _VOTING = re.compile(r"lf[_0-9]")
+_MEANT_TO_VOTE = re.compile(r"(?i:^\W*(lf\W|label+ing.?f|(fl|1f|if)_)|[\W_]lf([\W_]|\d|$))|^(lf|Lf|LF)[A-Z]|[a-z]LF$")
+_LISTS = "weak_labels"
+"""WRENCH's column of lists of votes."""
 
 
 def normal_name(name: Any) -> str:
     """A name without the differences that retyping a header brings."""
-    return str(name).strip().casefold().replace(" ", "_")
+    return "_".join(str(name).casefold().strip("\ufeff\u200b").split())
 
 
 def lf_name(column: Any) -> str:
@@ -42,6 +46,7 @@ def vote_columns(available: Sequence[Any], lfs: Selection) -> list[Any]:
     """The columns that vote. Nothing but an LF's name or `lfs` makes one, so that no id or truth does."""
     if lfs is None:
         chosen = list(available) if numbered(available) else list(filter(is_vote_name, available))
+        chosen = chosen or matching(available, _LISTS)
         problem = "No column is named lf_... or lf<digit>..., so none is known to vote"
     else:
         chosen, literal = [], {str(name) for name in available}
@@ -57,6 +62,14 @@ def vote_columns(available: Sequence[Any], lfs: Selection) -> list[Any]:
     if not chosen:
         raise ColumnError(f"{problem}. Choose among {listed(available)} with lfs= (names or a glob).")
     return find_columns(available, chosen, "lfs= names")
+
+
+def left_out(available: Iterable[Any], voting: Iterable[Any]) -> list[Any]:
+    """The columns that do not vote, though their names say that they were meant to."""
+    known = {*voting, PREFIX + "lf_errors"}
+    return [
+        name for name in available if name not in known and (is_vote_name(name) or _MEANT_TO_VOTE.search(str(name)))
+    ]
 
 
 def find_columns(available: Sequence[Any], names: Iterable[Any], asker: str) -> list[Any]:

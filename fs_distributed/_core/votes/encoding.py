@@ -7,7 +7,17 @@ import pyarrow as pa
 
 from fs_distributed._core.arrays import Array
 from fs_distributed._core.kernels.encode import OFFSET, for_kernel, look_up, narrow
-from fs_distributed._core.values import MAX_VALUES, Abstain, NotAVoteError, Value, as_vote, too_many_values, value_order
+from fs_distributed._core.values import (
+    MAX_VALUES,
+    Abstain,
+    NotAVoteError,
+    Value,
+    as_truth,
+    as_vote,
+    is_missing,
+    too_many_values,
+    value_order,
+)
 from fs_distributed._core.votes.distinct import apply_nulls, factorize, without_nulls
 from fs_distributed._core.votes.tables import Column, is_masked
 
@@ -78,12 +88,15 @@ def encode_dictionary(column: Column, abstain: Abstain) -> Dictionary:
         # A categorical may list categories that no row has, and those are not votes.
         used = np.unique(indexes[indexes >= 0])
         votes = _votes(distinct, used)
+    if any(isinstance(as_truth(vote), str) and vote != abstain and not is_missing(vote) for vote in votes):
+        votes = [str(vote) if isinstance(vote, bool) and vote != abstain else vote for vote in votes]
     cast = [vote for vote in votes if vote is not None and vote != abstain]
     values = sorted({vote if isinstance(vote, str) else int(vote) for vote in cast}, key=value_order)
     code_of: dict[Value | None, int] = {value: code for code, value in enumerate(values, 1)}
     codes = np.zeros(len(distinct) + 1, np.uint8 if len(values) < 256 else np.uint16)
     codes[used] = [code_of.get(vote, 0) for vote in votes]
-    return Dictionary(look_up(codes, for_kernel(indexes)), values, all(isinstance(vote, bool) for vote in cast))
+    boolean = all(isinstance(as_truth(vote), bool) or is_missing(vote) for vote in cast)
+    return Dictionary(look_up(codes, for_kernel(indexes)), values, boolean)
 
 
 def _votes(distinct: Column, used: Array) -> list[Value | None]:

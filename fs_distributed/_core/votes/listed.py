@@ -4,18 +4,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from scipy import sparse
 
 from fs_distributed._core.arrays import Array
-from fs_distributed._core.errors import AmbiguousVotesError, ColumnError, VoteError
+from fs_distributed._core.errors import AmbiguousVotesError
 from fs_distributed._core.options import UNSET
 from fs_distributed._core.values import Abstain, NotAVoteError, name_order
 from fs_distributed._core.votes.blocks import BLOCK_SCORES, ListBlock, Votes
-from fs_distributed._core.votes.columns import Selection, lf_name, matching
-from fs_distributed._core.votes.distinct import factorize
 from fs_distributed._core.votes.encoding import Dictionary, encode_dictionary
-from fs_distributed._core.votes.tables import Column, Table, arrow_column, get_columns
+from fs_distributed._core.votes.tables import Column
 
 _BLOCK_VOTES = 1 << 21
 
@@ -71,7 +68,7 @@ class ListedVotes(Votes):
         one, other = (self._dictionary.values[e % self._n_codes - 1] for e in entries[repeats[0] :][:2])
         return {
             self.lfs[slot // self._n_codes]: f"conflicting votes, {one!r} and {other!r}, for "
-            f"{self._row_name(row)}. Keep one vote per item and source, such as the latest"
+            f"{self._row_name(row)}. Keep one vote per item and source, or pass repeats=last"
         }
 
 
@@ -94,34 +91,3 @@ class MatrixVotes(ListedVotes):
                 "Build it from votes + 1, in which 0 abstains, or pass abstain=0 if -1 is a class."
             )
         return super().blocks(abstain, start, stop, n_classes)
-
-
-class LongVotes(ListedVotes):
-    """A table with a row per vote. It must hold all the votes of each of its items."""
-
-    long = True
-
-    def __init__(self, table: Table, columns: Sequence[Any], lfs: Selection) -> None:
-        item, source, vote = columns
-        (row, self.items), (lf, sources) = (_distinct(table, name) for name in (item, source))
-        names = [lf_name(int(s) if isinstance(s, float) and s.is_integer() else s) for s in sources.tolist()]
-        (cells,) = get_columns(table, [vote])
-        if lfs is not None:
-            chosen = set(matching(names, lfs))
-            votes = np.array([name in chosen for name in names], bool)
-            (kept,) = np.nonzero(votes[lf])
-            row, lf, cells = row[kept], (np.cumsum(votes) - 1)[lf[kept]], cells.take(kept)
-            names = [name for name in names if name in chosen]
-        super().__init__(names, len(self.items), row, lf, cells, str(vote))
-
-    def _row_name(self, row: int) -> str:
-        return f"item {self.items[row].as_py()!r}"
-
-
-def _distinct(table: Table, name: Any) -> tuple[Array, pa.Array]:
-    column = arrow_column(table, name)
-    if column.null_count:
-        raise VoteError(f"Column {name!r} is empty on some rows. Each vote needs an item and a source; drop them.")
-    if pa.types.is_nested(column.type):
-        raise ColumnError(f"Column {name!r} is nested. Items and sources are numbers or text.")
-    return factorize(column)

@@ -27,4 +27,4 @@ def write_report(job: Job, page: str, store_path: str | None, options: HistoryOp
             counts = job.count(frame)
     counts = job.outcome.counts = counts.abstaining(as_abstain(job.options.get("abstain", UNSET)))
     model = job.outcome.model = solve_quietly(counts, only(options, SolveOptions))
-    target.write(render(model, counts, store, options).encode())
+    job.write_file(target, render(model, counts, store, options).encode())

@@ -2,34 +2,66 @@
 
 import ctypes
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from fs_distributed._core.errors import StorageError
-from fs_distributed._core.files import Location, storage_errors
+from fs_distributed._core.errors import StorageError, listed
+from fs_distributed._core.files import Location, exists_error, storage_errors
+from fs_distributed._jobs.tables.formats import FileKind
 from fs_distributed._jobs.tables.listing import input_root
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+_TABLE_FILE = re.compile(
+    r"""([^/]+=[^/]*/)*  # Hive's folders.
+    ( (part|data_)[-._]?\d[^/]*\.(parquet|csv|jsonl?|txt)(\.(gz|bz2|zst))? | (\d+|[0-9a-f]{32}-\d+)\.parquet
+    | _(SUCCESS|(common_)?metadata|fs_distributed\.(json|parquet)|(started|committed)_\d+) | \.[^/]+\.crc | \.DS_Store
+    )""",
+    re.VERBOSE,
+)
 
 
-def check_target(target: Location, sources: Iterable[Location], overwrite: bool, *, is_table: bool = True) -> None:
-    """Refuses, before any work, a target that would cost the user something."""
+def check_target(target: Location, sources: Iterable[Location], overwrite: bool) -> None:
+    """Refuses, before any work, a place for a table that would cost the user something."""
+    _check_apart(target, sources, may_lie_inside=False)
+    if target.exists():
+        _check_replaceable(target, overwrite)
+
+
+def check_file_target(target: Location, sources: Iterable[Location], overwrite: bool) -> None:
+    """The same for a model, counts or a report, and tries whether it can be written."""
+    _check_apart(target, sources, may_lie_inside=target.name.startswith("_"))
+    target.check_writable(overwrite)
+
+
+def _check_apart(target: Location, sources: Iterable[Location], may_lie_inside: bool) -> None:
     for source in sources:
         root = input_root(source)
         matches = [source] if root == source else [Location(source.fs, p) for p in source.fs.glob(source.path)]
         if any(_holds(target, match) for match in matches):
             raise StorageError(f"Writing {target} would replace the input {source}. Choose another output.")
-        if any(_holds(match, target) for match in matches) and (is_table or not target.name.startswith("_")):
+        if any(_holds(match, target) for match in matches) and not may_lie_inside:
             raise StorageError(f"{target} lies inside the input {source}, and would be read as votes. Put it outside.")
     if target.is_local and _holds(target, Location(target.fs, os.getcwd())):
         raise StorageError(f"{target} holds the working folder. Choose another output.")
-    if not overwrite and target.exists():
+
+
+def _check_replaceable(target: Location, overwrite: bool) -> None:
+    """Only a table is replaced: a file named as one, or a folder with nothing but the parts that engines write."""
+    if not overwrite:
         raise exists_error(target)
-
-
-def exists_error(target: object) -> StorageError:
-    return StorageError(f"{target} exists. Pass --overwrite to replace it, or choose another output.")
+    with storage_errors("read", target):
+        if target.fs.isdir(target.path):
+            names = [path.removeprefix(target.path).strip("/") for path in target.fs.find(target.path)]
+            others = [name for name in names if name and not _TABLE_FILE.fullmatch(name)]
+        else:
+            others = [] if FileKind.of(target.name).format else [target.name]
+    if others:
+        raise StorageError(
+            f"--overwrite replaces only a table, and {target} is not one: it would delete {listed(others, 3)}. "
+            "Choose another output, or remove it yourself."
+        )
 
 
 def _holds(outer: Location, inner: Location) -> bool:
@@ -64,8 +96,7 @@ def publish(staged: Location, target: Location, overwrite: bool) -> None:
             except OSError:
                 if not (target.is_local and target.exists()):  # Unless another writer got there first.
                     raise
-        if not overwrite:
-            raise exists_error(target)
+        _check_replaceable(target, overwrite)
         if target.is_local and _exchange(staged.path, target.path):
             return None
         previous = target.scratch("previous")
@@ -80,7 +111,7 @@ def publish(staged: Location, target: Location, overwrite: bool) -> None:
 
 def _rename(source: Location, target: Location) -> None:
     if source.is_local:
-        return os.rename(source.path, target.path)
+        return os.rename(source.path, target.path) if os.path.isdir(source.path) else source.move_to_new(target)
     if hasattr(source.fs, "rename_tree"):
         source.fs.rename_tree(source.path, target.path)
         return None

@@ -5,11 +5,30 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import pyarrow as pa
 
-from fs_distributed._core.errors import ColumnError
-from fs_distributed._core.votes.columns import normal_name
+from fs_distributed._core.errors import ColumnError, NoInputError, listed
+from fs_distributed._core.votes.columns import is_vote_name, normal_name
+from fs_distributed._jobs.tables.listing import Listing
+from fs_distributed._jobs.tables.readers.split import Description
 
 
-def spellings(headers: Iterable[Sequence[str]]) -> dict[str, str]:
+def spell_columns(listing: Listing, described: Sequence[Description]) -> dict[str, str]:
+    """The spellings of a table's columns. A file that belongs to another table would add rows without votes."""
+    spelling = _spellings([*(part.schema.names for part in described), listing.partition_schema().names])
+    if not any(part.schema for part in described):
+        raise NoInputError(f"{listing.source} is empty: there are no rows to read.")
+    columns = {part.splits[0].file.url: [spelling[n] for n in part.schema.names] for part in described if part.splits}
+    lfs = {name for names in columns.values() for name in names if is_vote_name(name)}
+    needed = lfs or set(next(filter(None, columns.values()), []))
+    for url, names in columns.items():
+        if names and needed.isdisjoint(names):
+            raise ColumnError(
+                f"{url} has the columns {listed(names)}, and none in common with the {listed(sorted(needed))} of the "
+                "files beside it. Move it, or give a glob that leaves it out."
+            )
+    return spelling
+
+
+def _spellings(headers: Iterable[Sequence[str]]) -> dict[str, str]:
     """Each column name's one spelling: the first met. Names that one file keeps apart stay apart."""
     headers = list(dict.fromkeys(map(tuple, headers)))
     apart: set[str] = set()
@@ -29,11 +48,11 @@ def unify(schemas: Sequence[pa.Schema], spelling: Mapping[str, str]) -> pa.Schem
     distinct = [schema for index, schema in enumerate(schemas) if not index or schema != schemas[index - 1]]
     if len(distinct) == 1 and all(spelling[name] == name for name in distinct[0].names):
         return distinct[0]
-    kinds: dict[str, pa.DataType] = {}
+    fields: dict[str, pa.Field] = {}
     for field in (field for schema in distinct for field in schema):
-        name = spelling[field.name]
-        kinds[name] = common_type(name, kinds.get(name, field.type), field.type)
-    return pa.schema(kinds)
+        first = fields.get(name := spelling[field.name], field)
+        fields[name] = pa.field(name, common_type(name, first.type, field.type), metadata=first.metadata)
+    return pa.schema(fields.values())
 
 
 def common_type(name: str, one: pa.DataType, other: pa.DataType) -> pa.DataType:
@@ -57,7 +76,7 @@ def conform(
     """The table under `schema`, matched by name. A column that it lacks is a constant, or null."""
     if table.schema == schema:
         return table
-    found = {spelling[name]: column for name, column in zip(table.column_names, table.columns, strict=True)}
+    found = {spelling.get(name, name): column for name, column in zip(table.column_names, table.columns, strict=True)}
     constants = {spelling[name]: value for name, value in constants.items()}
     columns = [
         _cast(found[field.name], field)

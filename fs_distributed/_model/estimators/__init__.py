@@ -4,6 +4,7 @@ from functools import partial
 from pkgutil import resolve_name
 
 from fs_distributed._core.errors import LimitError, OptionError
+from fs_distributed._core.limits import MAX_WORK, check_lfs, check_scores, check_work
 from fs_distributed._core.options import choice
 from fs_distributed._core.statistics import SufficientStatistics
 from fs_distributed._model.estimate import Estimator
@@ -15,7 +16,7 @@ METHODS: dict[str, Estimator] = {
     "triplet_median": partial(triplets.triplets, median=True),
     "majority": majority.majority,
 }
-MAX_LFS, MAX_TRIPLET_LFS, MAX_SCORES, MAX_WORK = 10_000, 5_000, 10_000_000, 1_000_000_000
+MAX_TRIPLET_LFS = 5_000
 
 
 def find_estimator(method: str | Estimator) -> tuple[str, Estimator]:
@@ -31,14 +32,12 @@ def find_estimator(method: str | Estimator) -> tuple[str, Estimator]:
 
 
 def check_limits(stats: SufficientStatistics, method: str) -> None:
-    limits = [
-        ("LFs", stats.n_lfs, MAX_TRIPLET_LFS if method.startswith("triplet") else MAX_LFS),
-        ("scores, one per LF, vote and class", max(len(stats.key_lf), stats.n_lfs) * stats.n_classes, MAX_SCORES),
-        ("pairs of votes times classes", stats.pairs.nnz * stats.n_classes * (method == "auto"), MAX_WORK),
-    ]
-    for what, size, limit in limits:
-        if size > limit:
-            raise LimitError(
-                f"Method {method!r} takes at most {limit:,} {what}, and these votes need {size:,}. "
-                "Drop or merge LFs or classes."
-            )
+    check_lfs(stats.n_lfs)
+    check_scores(max(len(stats.key_lf), stats.n_lfs), stats.n_classes)
+    if method == "auto":
+        check_work(stats.pairs.nnz, stats.n_classes, MAX_WORK)
+    if method.startswith("triplet") and stats.n_lfs > MAX_TRIPLET_LFS:
+        raise LimitError(
+            f"Method {method!r} takes at most {MAX_TRIPLET_LFS:,} LFs, and these votes have {stats.n_lfs:,}. "
+            "Drop or merge some."
+        )

@@ -1,0 +1,84 @@
+"""The votes of a table with a row per vote."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from fs_distributed._core.arrays import Array
+from fs_distributed._core.errors import ColumnError, VoteError
+from fs_distributed._core.votes.columns import Selection, lf_name, matching
+from fs_distributed._core.votes.distinct import factorize
+from fs_distributed._core.votes.listed import ListedVotes
+from fs_distributed._core.votes.ordered import positions
+from fs_distributed._core.votes.tables import Table, arrow_column, get_columns, take_rows
+
+
+class LongColumns(NamedTuple):
+    item: Sequence[Any]
+    source: Any
+    vote: Any
+    order_by: Any = None
+
+    @property
+    def needed(self) -> list[Any]:
+        return list(dict.fromkeys(name for name in (*self.item, *self[1:]) if name is not None))
+
+
+class LongVotes(ListedVotes):
+    """The table must hold all the votes of each of its items."""
+
+    long = True
+
+    def __init__(self, table: Table, columns: LongColumns, lfs: Selection, keep_last: bool) -> None:
+        row, self.items = _items(table, columns.item)
+        source, sources = _distinct(table, columns.source)
+        spelled = [lf_name(int(s) if isinstance(s, float) and s.is_integer() else s) for s in sources.tolist()]
+        named = np.array([*map(bool, spelled), False])[source]
+        (cells,) = get_columns(table, [columns.vote])
+        if not named.all() and any(
+            map(_is_filled, _distinct(take_rows(table, np.flatnonzero(~named)), columns.vote)[1])
+        ):
+            raise VoteError(f"Column {columns.source!r} is empty on some rows that have a vote. Fill or drop them.")
+        names = list(filter(None, dict.fromkeys(spelled if lfs is None else matching(spelled, lfs))))
+        index = {name: position for position, name in enumerate(names)}
+        lf = np.array([*(index.get(name, -1) for name in spelled), -1], np.int32)[source]
+        if keep_last or (lf < 0).any():
+            (kept,) = np.nonzero(lf >= 0)
+            if keep_last:
+                if columns.order_by is not None:
+                    kept = kept[np.argsort(positions(take_rows(table, kept), columns.order_by), kind="stable")]
+                answers = row[kept].astype(np.int64) * len(names) + lf[kept]
+                kept = kept[::-1][np.unique(answers[::-1], return_index=True)[1]]
+            row, lf, cells = row[kept], lf[kept], cells.take(kept)
+        super().__init__(names, len(self.items), row, lf, cells, str(columns.vote))
+
+    def _row_name(self, row: int) -> str:
+        return "item " + ", ".join(repr(column[row].as_py()) for column in self.items.columns)
+
+
+def _items(table: Table, names: Sequence[Any]) -> tuple[Array, pa.Table]:
+    """Each row's item, and the items."""
+    row, columns = np.zeros(0, np.int64), list[pa.Array]()
+    for name in names:
+        own, distinct = _distinct(table, name)
+        if (own < 0).any():
+            raise VoteError(f"Column {name!r} is empty on some rows. Each vote needs an item; drop them.")
+        if columns:
+            pairs, own = np.unique(row.astype(np.int64) * len(distinct) + own, return_inverse=True)
+            before, last = np.divmod(pairs, max(len(distinct), 1))
+            columns, distinct = [column.take(before) for column in columns], distinct.take(last)
+        row, columns = own, [*columns, distinct]
+    return row, pa.table(columns, list(map(str, names)))
+
+
+def _distinct(table: Table, name: Any) -> tuple[Array, pa.Array]:
+    column = arrow_column(table, name)
+    if pa.types.is_nested(column.type):
+        raise ColumnError(f"Column {name!r} is nested. Items, sources and votes are numbers or text.")
+    return factorize(column)
+
+
+def _is_filled(cell: pa.Scalar) -> bool:
+    return cell.is_valid and str(cell).strip() not in ("", "nan")

@@ -1,0 +1,184 @@
+"""CSV and TSV. Every column is read as text, so that nothing is reinterpreted.
+
+Python's `csv` module, in strict mode, says what a file holds: Arrow, DuckDB and Polars each lose or change rows
+around a stray quote (docs/benchmarks.md). Arrow is much faster, and takes each block that has no such quote.
+"""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial, reduce
+from itertools import groupby, islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from fs_distributed._core.errors import OptionError, StorageError, listed
+from fs_distributed._core.options import InputOptions, choice
+from fs_distributed._jobs.tables.listing import InputFile
+from fs_distributed._jobs.tables.readers import quotes
+from fs_distributed._jobs.tables.readers.header import SAMPLE_ROWS, Header, find_header
+from fs_distributed._jobs.tables.readers.split import MAX_ROW_BYTES, Description, Split, open_text
+
+_DELIMITERS = ",;\t|"
+_SAMPLE_BYTES = 1 << 20
+_BLOCK_BYTES = 1 << 23
+
+
+def describe_csv(file: InputFile, options: InputOptions) -> Description:
+    encoding, given, quoting = options.get("encoding"), options.get("delimiter"), options.get("quoting")
+    given = "\t" if given in ("\\t", "tab") else given
+    if given is not None and (len(given) != 1 or not given.isascii() or given in '"\r\n'):
+        raise OptionError(f"delimiter= takes one ASCII character, or tab; not {given!r}.")
+    with open_text(file, encoding) as stream:
+        text = (stream.read(_SAMPLE_BYTES) + stream.readline(_SAMPLE_BYTES)).decode(errors="replace")
+    readings = {delimiter: _first_rows(text, delimiter) for delimiter in given or _DELIMITERS}
+    delimiter = given or _delimiter(file, readings)
+    if (header := find_header(file, readings[delimiter], options.get("header_row"))) is None:
+        return Description(pa.schema([]), [])
+    spaced = all(re.match(r" \S", cell) for cell in readings[delimiter].get(header.line, ["", ""])[1:])
+    split = CsvSplit(file, header, delimiter, spaced, encoding, quoting and choice("quoting", quoting, quotes.STYLES))
+    return Description(split.schema, [split])
+
+
+def _first_rows(text: str, delimiter: str) -> dict[int, list[str]]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
+    return {reader.line_num: cells for cells in islice(reader, SAMPLE_ROWS)}  # noqa: B035
+
+
+def _delimiter(file: InputFile, readings: Mapping[str, Mapping[int, list[str]]]) -> str:
+    """The one that splits the first full line, which is the header, and then the most rows alike."""
+
+    def fit(rows: Iterable[list[str]]) -> tuple[bool, int, int]:
+        widths = [len(cells) for cells in rows if "".join(cells).strip()]
+        n_rows, width = max(((n, width) for width, n in Counter(widths).items() if width > 1), default=(0, 1))
+        return width > 1 and widths[0] >= max(widths), n_rows, width
+
+    fits = {delimiter: fit(rows.values()) for delimiter, rows in readings.items()}
+    even = max(n_rows for _, n_rows, _ in fits.values())
+    ranks = {name: (first and 2 * n_rows > even, n_rows, width) for name, (first, n_rows, width) in fits.items()}
+    best = [delimiter for delimiter, rank in ranks.items() if rank == max(ranks.values())]
+    if len(best) > 1 and even:
+        raise StorageError(f"{file.url} splits evenly at each of {listed(best)}. Choose one with delimiter=.")
+    return best[0]
+
+
+@dataclass(frozen=True)
+class CsvSplit(Split):
+    """A whole file, because a quoted line break cannot be told from the end of a row without reading from the start."""
+
+    header: Header
+    delimiter: str
+    spaced: bool
+    """Whether a space follows each separator."""
+    encoding: str | None
+    quoting: str | None
+    """Unless given, the first block with a quote in it settles it."""
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pa.schema([(name, pa.string()) for name in self.header.names])
+
+    def read(self, wanted: Mapping[str, pa.Field], as_votes: bool) -> Iterator[pa.Table]:
+        with open_text(self.file, self.encoding) as stream:
+            line, style = self.header.line, self.quoting
+            lines: list[bytes] = []
+            while len(lines) < line and (raw := stream.readline()):
+                lines += raw.splitlines(True)
+            rest = b"".join(lines[line:])
+            while block := rest + stream.read(_BLOCK_BYTES) + stream.readline():
+                rest = b""
+                block = quotes.to_closing_quote(block, stream, style, self.delimiter)
+                if style is None and b'"' in block:
+                    style = quotes.infer_style(block, self.delimiter, len(self.header.names))
+                table = self._table(block, style or "double", line)
+                line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+                if not self.header.keeps_blank_rows and all(column.null_count for column in table.columns):
+                    table = table.filter(reduce(pc.or_, map(pc.is_valid, table.columns)))
+                yield table
+
+    def _table(self, block: bytes, style: str, line: int) -> pa.Table:
+        """The rows of a block that follows `line`."""
+        if style == "backslash":
+            block = quotes.doubled(block)
+        table = None
+        if not self.spaced and (style == "none" or quotes.are_regular(block, self.delimiter)):
+            with suppress(pa.ArrowInvalid):
+                table = self._by_arrow(block, style)
+        if table is None:
+            table = self._by_python(block, style, line)
+        if self.quoting is None and (at := quotes.find_swallowed_rows(block, table, self.delimiter)) is not None:
+            raise self.file.error(
+                f"the quote on line {line + len(block[: at + 1].splitlines())} encloses lines that look like rows. "
+                "Pass quoting=none if quotes in this file are plain text, or quoting=double if that is one cell."
+            )
+        return table
+
+    def _by_arrow(self, block: bytes, style: str) -> pa.Table:
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(block),
+            pyarrow.csv.ReadOptions(column_names=self.header.names, block_size=len(block) + 1, use_threads=False),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.delimiter, quote_char=style != "none" and '"', newlines_in_values=True
+            ),
+            pyarrow.csv.ConvertOptions(column_types=self.schema, null_values=[""], strings_can_be_null=True),
+        )
+
+    def _by_python(self, block: bytes, style: str, line: int) -> pa.Table:
+        lines = map(bytes.decode, block.splitlines(True))
+        quoting: Any = csv.QUOTE_NONE if style == "none" else csv.QUOTE_MINIMAL
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
+        reader = csv.reader(lines, delimiter=self.delimiter, quoting=quoting, skipinitialspace=self.spaced, strict=True)
+        rows, start = {}, line + 1
+        try:
+            for cells in reader:
+                if len(cells) == len(self.header.names) or "".join(cells).strip():
+                    rows[start] = cells
+                elif len(cells) > 1:
+                    rows[start] = [""] * len(self.header.names)
+                start = line + reader.line_num + 1
+        except UnicodeError:
+            raise self.file.error(
+                f"line {line + reader.line_num + 1} is not UTF-8. Save it as that, or pass encoding=, such as cp1252."
+            ) from None
+        except csv.Error as error:
+            raise self.file.error(
+                f"a quote in the row on line {start} is not closed where its cell ends ({error}). Correct it, or pass "
+                'quoting=none if quotes are plain text, or quoting=backslash if they are written \\".'
+            ) from None
+        self._check_widths(rows, ends_line=block.endswith((b"\n", b"\r")))
+        width = len(self.header.names)
+        cells = pa.array(
+            [cell for row in rows.values() for cell in (row + [""] * (width - len(row)))[:width]], "string"
+        )
+        cells = pc.if_else(pc.equal(cells, ""), None, cells)
+        return pa.table([cells.take(np.arange(i, len(cells), width)) for i in range(width)], schema=self.schema)
+
+    def _check_widths(self, rows: Mapping[int, list[str]], ends_line: bool) -> None:
+        """A row may lack, or add, blank cells at its end. It may not be the half of a broken row."""
+        width = len(self.header.names)
+        uneven = partial(self._uneven, rows)
+        for line, cells in rows.items():
+            if "".join(cells[width:]).strip():
+                raise uneven(line, "Put quotes around a cell that holds the separator")
+        runs = [list(run) for short, run in groupby(rows, lambda line: len(rows[line]) < width) if short]
+        if not runs or len(runs[0]) == len(rows):
+            return
+        if runs == [[max(rows)]] and not ends_line:
+            raise uneven(max(rows), "The file ends there, as if it were cut off")
+        if all(sum(len(rows[line]) - 1 for line in run) % (width - 1) == 0 for run in runs):
+            raise uneven(runs[0][0], "Remove it if it is no row, or put quotes around a cell that holds a line break")
+
+    def _uneven(self, rows: Mapping[int, list[str]], line: int, remedy: str) -> StorageError:
+        return self.file.error(
+            f"line {line} has {len(rows[line])} columns and the header has {len(self.header.names)}: "
+            f"{self.delimiter.join(rows[line])[:100]!r}. {remedy}."
+        )

@@ -1,0 +1,97 @@
+"""JSON Lines, a JSON array of objects, or an object of numbered objects as WRENCH saves one. All are streamed."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from io import TextIOWrapper
+from itertools import chain
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from fs_distributed._core.errors import StorageError
+from fs_distributed._core.options import InputOptions
+from fs_distributed._jobs.tables.json_values import Shape, is_json, to_cell
+from fs_distributed._jobs.tables.listing import InputFile
+from fs_distributed._jobs.tables.readers.split import MAX_ROW_BYTES, Description, Split, open_text
+
+_BLOCK_CHARACTERS = 1 << 22
+_OPENING = re.compile(r'\s*(\[|\{(?=\s*"[0-9]+"\s*:\s*\{))')
+_BETWEEN = re.compile(r"[\s,:]*")
+_CLOSING = {"[": "]", "{": "}", "": ""}
+_KEY = "index"
+"""The column for the numbers of numbered objects."""
+_DECODER = json.JSONDecoder(parse_constant=lambda name: None if name == "NaN" else float(name))
+"""NaN is how Python writes a missing value."""
+
+
+def describe_json(file: InputFile, options: InputOptions) -> Description:
+    split, shapes = JsonSplit(file, options.get("encoding")), dict[str, Shape]()
+    for rows in split.blocks():
+        for name in dict.fromkeys(chain.from_iterable(rows)):
+            shapes.setdefault(name, Shape()).add([row.get(name) for row in rows])
+    return Description(pa.schema([shape.field(name) for name, shape in shapes.items()]), [split], shapes)
+
+
+@dataclass(frozen=True)
+class JsonSplit(Split):
+    encoding: str | None
+
+    def read(self, wanted: Mapping[str, pa.Field], as_votes: bool) -> Iterator[pa.Table]:
+        fields = {column.name: column for column in wanted.values()}
+        for rows in self.blocks():
+            if respelled := {own: column.name for own, column in wanted.items() if own != column.name}:
+                rows = [{respelled.get(name, name): value for name, value in row.items()} for row in rows]
+            for name in (name for name, column in fields.items() if is_json(column)):
+                for row in rows:
+                    row[name] = to_cell(row.get(name))
+            yield pa.Table.from_struct_array(pa.array(rows, pa.struct(fields.values())))
+
+    def blocks(self) -> Iterator[list[dict[str, Any]]]:
+        with open_text(self.file, self.encoding) as stream, TextIOWrapper(stream, "utf-8") as reader:
+            text = reader.read(_BLOCK_CHARACTERS)
+            opening = found[1] if (found := _OPENING.match(text)) else ""
+            text, line = text[found.end() if found else 0 :], 1 + (found[0].count("\n") if found else 0)
+            while True:
+                text += "" if opening else reader.readline()
+                more = reader.read(_BLOCK_CHARACTERS)
+                rows, used = self._parse(text, opening, line, is_last=not more)
+                if rows:
+                    yield rows
+                if not more:
+                    return
+                text, line = text[used:] + more, line + text.count("\n", 0, used)
+
+    def _parse(self, text: str, opening: str, line: int, is_last: bool) -> tuple[list[dict[str, Any]], int]:
+        """The whole rows at the start of `text`, and how much of it they take up."""
+        if not opening:
+            with suppress(msgspec.DecodeError):  # Twice as fast, but it knows only standard JSON Lines.
+                return msgspec.json.Decoder(dict).decode_lines(text), len(text)
+        rows, used = [], 0
+
+        def fault(reason: str, at: int) -> StorageError:
+            number, shown = line + text.count("\n", 0, at), text[at : at + 100].partition("\n")[0]
+            return self.file.error(f"line {number} {reason}: {shown!r}. Each row is one JSON object.")
+
+        while (start := _skip(text, used)) < len(text) and text[start] != _CLOSING[opening]:
+            try:
+                key, at = _DECODER.raw_decode(text, start) if opening == "{" else (None, start)
+                row, end = _DECODER.raw_decode(text, _skip(text, at))
+            except (ValueError, RecursionError) as error:
+                if is_last or len(text) - start > MAX_ROW_BYTES:
+                    raise fault(f"is malformed ({getattr(error, 'msg', error)})", start) from None
+                break
+            if not isinstance(row, dict):
+                raise fault("is no object", start)
+            rows.append(row if key is None else {_KEY: key, **row})
+            used = end
+        if is_last and text[start:].strip() != _CLOSING[opening]:
+            raise fault("should end the file" if text[start:] else "ends the file as if it were cut off", start)
+        return rows, used
+
+
+def _skip(text: str, at: int) -> int:
+    return found.end() if (found := _BETWEEN.match(text, at)) else at

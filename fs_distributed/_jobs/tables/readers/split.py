@@ -1,0 +1,59 @@
+"""What every reader provides."""
+
+import codecs
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from io import BufferedReader
+
+import pyarrow as pa
+
+from fs_distributed._core.errors import OptionError
+from fs_distributed._jobs.tables.json_values import Shape
+from fs_distributed._jobs.tables.listing import InputFile
+
+MAX_ROW_BYTES = 1 << 26
+
+
+@dataclass(frozen=True)
+class Split(ABC):
+    """The share of one file that one task streams through, as Arrow tables."""
+
+    file: InputFile
+
+    @property
+    def estimated_rows(self) -> int:
+        return self.file.size // (4 if self.file.compression else 16)
+
+    @abstractmethod
+    def read(self, wanted: Mapping[str, pa.Field], as_votes: bool) -> Iterator[pa.Table]:
+        """At least those of the columns `wanted` that the file has, each given with the field that it will become.
+
+        `as_votes` allows any type that holds the same values.
+        """
+
+
+@dataclass(frozen=True)
+class Description:
+    schema: pa.Schema
+    splits: list[Split]
+    shapes: Mapping[str, Shape] = field(default_factory=dict)
+    """JSON's columns, whose types are settled only when every file has been seen."""
+
+
+@contextmanager
+def open_text(file: InputFile, encoding: str | None) -> Iterator[BufferedReader]:
+    """The file as UTF-8 bytes. Without `encoding`, a byte-order mark names it, as in Excel's "Unicode text"."""
+    with file.open() as stream:
+        reader = BufferedReader(stream)
+        marked = reader.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        try:
+            name = codecs.lookup(encoding or ("utf-16" if marked else "utf-8")).name
+        except LookupError:
+            raise OptionError(f"encoding={encoding!r} is unknown. Examples: utf-8, cp1252, utf-16.") from None
+        if not name.startswith("utf-8"):
+            reader = BufferedReader(pa.transcoding_input_stream(pa.PythonFile(reader, "r"), name, "utf-8"))
+        if reader.peek(3).startswith(codecs.BOM_UTF8):
+            reader.read(3)
+        yield reader
