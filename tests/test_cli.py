@@ -3,15 +3,17 @@
 import json
 import signal
 import sys
+import traceback
 
 import dask.dataframe as dd
 import fsspec
 import pandas as pd
 import polars as pl
 import pytest
-from support import assert_same_labels, run, sample, started, wait_until
+from support import assert_same_labels, free_port, run, sample, started, wait_for_port, wait_until
 
 import fs_distributed as fsd
+from fs_distributed._jobs import job
 from fs_distributed._jobs.arguments import to_arguments
 from fs_distributed._jobs.tables import publish
 
@@ -213,3 +215,62 @@ def test_importing_loads_no_engine():
     assert not engines & set(
         run(sys.executable, "-c", script.format("[getattr(f, n) for n in f.__all__]")).stdout.split()
     )
+
+
+@pytest.mark.parametrize("kept", ["main.py", "raw.csv", "src/part-0.parquet", ".git/HEAD"])
+def test_overwrite_replaces_only_a_table(cli, votes, tmp_path, kept):
+    dd.from_pandas(sample(), npartitions=2).to_parquet(out := tmp_path / "out", partition_on="truth")
+    cli("label", votes, out, "--abstain=-1", "--overwrite")
+    (out / kept).parent.mkdir(exist_ok=True)
+    (out / kept).write_text("mine")
+    before = contents(tmp_path)
+    for target in [out, out / kept][: 1 + kept.endswith(".py")]:
+        with pytest.raises(SystemExit, match=f"only a table.*{kept}"):
+            cli("label", votes, target, "--abstain=-1", "--overwrite")
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("path", ["folder", "file/model.json"])
+def test_a_bad_place_for_the_model_is_refused_before_anything_is_published(cli, votes, tmp_path, path):
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "file").touch()
+    with pytest.raises(SystemExit, match="Cannot write"):
+        cli("label", votes, tmp_path / "out", "--abstain=-1", "--overwrite", "--save-model", tmp_path / path)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    "arguments", [("fit", "taken"), ("label", "taken.csv"), ("label", "out", "--save-model", "taken")]
+)
+def test_of_two_jobs_with_one_path_the_later_fails(cli, votes, tmp_path, monkeypatch, arguments):
+    taken, solve = tmp_path / arguments[-1], job.solve_quietly
+    monkeypatch.setattr(job, "solve_quietly", lambda *given: taken.write_text("the other's") and solve(*given))
+    paths = [argument if argument.startswith("--") else tmp_path / argument for argument in arguments[1:]]
+    with pytest.raises(SystemExit, match="exists"):
+        cli(arguments[0], votes, *paths, "--abstain=-1")
+    assert (taken.read_text(), {*tmp_path.iterdir()}) == ("the other's", {votes, taken})
+
+
+def test_a_secret_in_a_url_is_never_shown(votes, tmp_path):
+    port = free_port()
+    url = f"http://me:hunter2@127.0.0.1:{port}/{{}}?X-Amz-Signature=hunter2&key=hunter2"
+    (tmp_path / "bad.csv").write_text("lf_a,lf_b\n1,0,1\n")
+    with started([sys.executable, "-m", "http.server", "--bind=127.0.0.1", str(port)], tmp_path):
+        wait_for_port(port)
+        for name in ("missing.csv", "bad.csv"):
+            done = run("fs-distributed", "label", url.format(name), tmp_path / "out", check=False)
+            assert (name in done.stderr, "hunter2" in done.stdout + done.stderr) == (True, False)
+        with pytest.raises(fsd.StorageError) as raised:
+            fsd.LabelModel.load(url.format("missing.json"))
+    assert "hunter2" not in "".join(traceback.format_exception(raised.value))
+
+
+def test_control_characters_never_reach_the_terminal(run_cli, tmp_path):
+    name, frame = "lf_\x1b]0;title\x07\x9b", sample()
+    frame.assign(**{name: frame.lf_0, "\x1b lf": 1}).to_parquet(tmp_path / "votes.parquet")
+    printed = run_cli("fit", tmp_path / "votes.parquet", tmp_path / "model.json", "--abstain=-1")
+    (tmp_path / f"{name}.csv").write_text("lf_a,lf_b\n1,0,1\n")
+    with pytest.raises(SystemExit) as raised:
+        run_cli("fit", tmp_path / f"{name}.csv", tmp_path / "other.json")
+    assert "Dependent LFs" in printed
+    assert all(line.isprintable() for line in (printed + str(raised.value)).split("\n"))

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
-from support import assert_same_labels, cells, sample
+from support import _arrow, assert_same_labels, cells, sample
 
 import fs_distributed as fsd
 from fs_distributed._api.layouts import chunks
@@ -55,6 +56,11 @@ CASES = {
     "many LFs": (lambda: sample(600, accuracies=[0.7] * 20), {"abstain": -1}),
     "many classes": (lambda: sample(1500, class_balance=[1 / 40] * 40), {"method": "triplet_median"}),
     "large values": (lambda: recoded({-1: -999, 0: -128, 1: 2**40}, "int64"), {"abstain": -999}),
+    "classes past 2^53": (lambda: recoded({-1: None, 0: "9007199254740992", 1: "9007199254740993"}, "Int64"), {}),
+    "stray answers that abstain": (
+        lambda: recoded({-1: -7, 0: 0, 1: 1}, "int64").assign(lf_0=lambda f: f.lf_0.where(f.id % 9 > 0, 2**40)),
+        {"classes": [0, 1], "on_unknown": "abstain"},
+    ),
     "a class in one partition": (class_in_one_partition, {"default_class": 0}),
 }
 
@@ -164,3 +170,36 @@ def test_evaluation(engine):
     assert got.n_rows == 700
     pd.testing.assert_frame_equal(got.scores, expected.scores)
     pd.testing.assert_frame_equal(got.lfs, expected.lfs)
+
+
+def test_a_vectorized_function_sees_long_integers_exactly(engine):
+    frame = pd.DataFrame({"id": range(6), "user": pd.array([2**53, 2**53 + 1, None] * 2)})
+    is_odd = fsd.labeling_function(lambda rows: rows["user"] % 2, name="odd", vectorized=True)
+    got = engine.collect(fsd.apply(engine.make(frame), [is_odd])).sort_values("id")
+    assert cells(got.lf_odd) == [0, 1, None] * 2
+
+
+def test_a_sequence_without_votes_has_no_label(engine):
+    frame = make_sequences(1, 200, [0.8] * 3).assign(id=range(200))
+    model, silent = fsd.fit(frame, abstain=-1, order_by="id"), frame.assign(lf_0=-1, lf_1=-1, lf_2=-1)
+    assert cells(engine.collect(fsd.label(engine.make(silent), model=model)).fs_label) == [None] * 200
+
+
+def test_a_list_of_votes_is_read_as_its_columns(engine):
+    frame = sample(300)
+    listed = frame[["id"]].assign(weak_labels=pd.arrays.ArrowExtensionArray(pa.array(frame[LFS].to_numpy().tolist())))
+    if engine.make in (pd.DataFrame.copy, _arrow):
+        listed["weak_labels"] = frame[LFS].to_numpy().tolist()
+    model = fsd.fit(engine.make(listed), abstain=-1)
+    assert model.lfs == tuple(f"weak_labels[{i}]" for i in range(5))
+    got = engine.collect(fsd.label(engine.make(listed), model=model)).drop(columns="weak_labels")
+    assert_same_labels(got, fsd.label(frame, abstain=-1)[list(got)])
+
+
+@pytest.mark.parametrize("order_by", [None, "time"])
+def test_the_last_answer_of_a_source_is_kept(engine, order_by):
+    final = sample(100).melt("id", LFS, "source", "vote").assign(time=2)
+    answers = pd.concat([final.assign(vote=1, time=1), final][:: -1 if order_by else 1], ignore_index=True)
+    options = {"long": (["tens", "id"], "source", "vote"), "abstain": -1, "repeats": "last", "order_by": order_by}
+    got = engine.collect(fsd.label(engine.make(answers.assign(tens=answers.id // 10)), **options))
+    assert_same_labels(got.drop(columns="tens"), fsd.label(final, long=("id", "source", "vote"), abstain=-1))

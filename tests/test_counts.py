@@ -163,3 +163,10 @@ def test_counts_and_models_are_immutable():
             array[0] = 0
     with pytest.raises(AttributeError):
         model.method = "majority"
+
+
+@pytest.mark.parametrize(("n_classes", "message"), [(1000, "10,000,000 scores"), (120, "votes times classes")])
+def test_a_fit_past_a_limit_is_refused_before_any_pair_is_counted(monkeypatch, n_classes, message):
+    monkeypatch.delattr(counting.Accumulator, "_add")
+    with pytest.raises(fsd.LimitError, match=message):
+        fsd.fit(np.random.default_rng(0).integers(0, n_classes, (20_000, 100), np.int16))

@@ -3,6 +3,7 @@
 import os
 import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import dask
 import dask.dataframe as dd
@@ -13,6 +14,7 @@ from support import sample
 
 import fs_distributed as fsd
 import fs_distributed.dask
+from fs_distributed._jobs.job import Job
 
 
 class CountingScheduler:
@@ -114,3 +116,16 @@ def test_a_job_on_a_cluster_reports_its_progress(cluster, tmp_path):
     with Job.open(tmp_path / "votes", options, progress=lambda *report: reports.append(report)) as job:
         assert job.label(tmp_path / "out").written.rows == 2000
     assert {"Counting", "Labeling"} <= {activity for activity, done, total in reports if total and 0 <= done <= total}
+
+
+def test_a_job_leaves_dasks_scheduler_alone_even_while_it_runs(cluster, tmp_path):
+    sample().melt("id", ["lf_0", "lf_1", "lf_2"]).to_parquet(tmp_path / "long.parquet")
+    options = {"abstain": -1, "long": ["id", "variable", "value"]}
+    for scheduler in (None, cluster.scheduler_address):
+        with (
+            Job.open(tmp_path / "long.parquet", options | {"scheduler": scheduler}) as job,
+            ThreadPoolExecutor() as pool,
+        ):
+            assert job.fit(job.read()).n_rows == 2000
+            assert dask.config.get("scheduler", None) is None
+            assert pool.submit(dask.base.get_scheduler).result() is None

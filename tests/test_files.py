@@ -300,7 +300,7 @@ def test_a_damaged_parquet_page_is_noticed(cli, tmp_path):
     table = pa.Table.from_pandas(CLEAN.assign(text="sound"))
     pq.write_table(table, file := tmp_path / "in.parquet", write_page_checksum=True, **plain)
     file.write_bytes(file.read_bytes().replace(b"sound", b"round", 1))
-    with pytest.raises(SystemExit, match="(?i)checksum"):
+    with pytest.raises(SystemExit, match=r"(?i)checksum"):
         cli("label", file, tmp_path / "out", "--abstain=-1")
 
 

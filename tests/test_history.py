@@ -1,6 +1,9 @@
 """The counts store, its windows, drift, the gate and online learning."""
 
 import json
+import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -166,3 +169,14 @@ def test_a_window_follows_drifting_accuracies():
 def test_bad_windows(options):
     with pytest.raises(fsd.OptionError):
         fsd.OnlineModel(**options)
+
+
+def test_threads_that_share_an_online_model_lose_no_batch():
+    online, batch, interval = fsd.OnlineModel(abstain=-1), sample(50), sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(lambda _: online.partial_fit(batch).model, range(100)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert pickle.loads(pickle.dumps(online)).model.n_rows == 5000

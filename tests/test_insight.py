@@ -115,3 +115,8 @@ def test_the_report_of_a_table_or_of_counts(run_cli, tmp_path):
     for name in ("votes.parquet", "counts.npz"):
         run_cli("report", tmp_path / name, tmp_path / f"{name}.html", "--abstain=-1")
     assert (tmp_path / "votes.parquet.html").read_text() == (tmp_path / "counts.npz.html").read_text()
+
+
+def test_an_explanation_finds_keys_in_any_letter_case():
+    model = fsd.fit(sample(), abstain=-1)
+    assert model.explain({"lf_0": 1, "LF_1": 0}).equals(model.explain({"lf_0": 1, "lf_1": 0}))

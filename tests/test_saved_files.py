@@ -95,3 +95,14 @@ def test_numpy_numbers_in_options_are_saved(decay, tmp_path):
     for made in (online.model, online.counts):
         made.save(tmp_path / "file")
         assert type(made).load(tmp_path / "file") == made
+
+
+@pytest.mark.parametrize("damage", ["rows", "few rows", "pairs", "infinite"])
+def test_counts_that_no_table_could_give_are_refused(damage, tmp_path):
+    with np.load(io.BytesIO(fsd.count(sample(), abstain=-1).to_bytes())) as file:
+        arrays, header = dict(file), json.loads(file["header"].tobytes())
+    header["segments"][0]["n_rows"] = {"rows": -5, "few rows": 3, "infinite": float("inf")}.get(damage, 2000)
+    arrays["data"][2] *= -1 if damage == "pairs" else 1
+    np.savez(tmp_path / "counts.npz", **arrays | {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)})
+    with pytest.raises(fsd.StorageError, match="damaged"):
+        fsd.VoteCounts.load(tmp_path / "counts.npz")

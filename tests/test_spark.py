@@ -140,9 +140,31 @@ def test_paths_that_only_hadoop_reaches(spark, run_cli, votes, tmp_path):
     assert not list(tmp_path.glob("_*"))
 
 
+@pytest.mark.parametrize("ending", ["csv", "csv.gz", "csv.xz", "txt", "jsonl", "xlsx"])
+def test_any_format_on_a_store_that_only_hadoop_reaches(spark, run_cli, tmp_path, ending):
+    (tmp_path / "in").mkdir()
+    frame = sample().assign(text="é,\r\nb\n")
+    for name, part in (("part 2+", frame[:900]), ("part 10", frame[900:])):
+        path = tmp_path / "in" / f"{name}.{ending}"
+        if ending == "jsonl":
+            part.to_json(path, orient="records", lines=True)
+        elif ending == "xlsx":
+            part.assign(text="é,_x000D_\nb\n").to_excel(path, index=False)
+        else:
+            part.to_csv(path, index=False, encoding="utf-16" if ending == "txt" else "utf-8-sig")
+    spark.conf.set(f"fs.viewfs.mounttable.{(table := ending.replace('.', ''))}.link./data", tmp_path.as_uri())
+    run_cli("label", f"viewfs://{table}/data/in", f"viewfs://{table}/data/out.jsonl", "--abstain=-1", "--engine=spark")
+    got = pd.read_json(tmp_path / "out.jsonl", lines=True).astype({"id": int})
+    assert (got.id.tolist(), got.pop("text").tolist()) == (frame.id.tolist(), frame.text.tolist())
+    assert_same_labels(got, EXPECTED)
+
+
 def test_the_command_line_on_spark_connect(connect, run_cli, votes, tmp_path):
     run_cli("label", votes, tmp_path / "out", "--abstain=-1", "--engine=spark")
     assert_same_labels(pd.read_parquet(tmp_path / "out"), EXPECTED)
+    sample().to_json(tmp_path / "in.json", orient="records")
+    run_cli("label", tmp_path / "in.json", tmp_path / "out.csv", "--abstain=-1", "--engine=spark")
+    assert_same_labels(pd.read_csv(tmp_path / "out.csv"), EXPECTED)
 
 
 def test_a_missing_java_or_pyspark_says_what_to_install(votes, tmp_path):

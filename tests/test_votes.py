@@ -201,3 +201,72 @@ def test_options_that_contradict_a_model_are_refused():
     for options in ({"class_balance": [0.5, 0.5]}, {"abstain": 0}, {"order_by": "id"}):
         with pytest.raises(fsd.OptionError):
             fsd.label(sample(), model=model, **options)
+
+
+@pytest.mark.parametrize("classes", [["fake", "true"], ["false", "mixed", "true"], ["FALSE", "Half-true", "TRUE"]])
+def test_true_and_false_beside_other_words_are_words(classes):
+    balance = [1 / len(classes)] * len(classes)
+    words = recoded(dict(enumerate(classes)), class_balance=balance)
+    labels = fsd.label(sample(class_balance=balance), abstain=-1).fs_label
+    for options in ({}, {"classes": classes}):
+        assert cells(fsd.label(words, **options).fs_label) == cells(labels.map(dict(enumerate(classes))))
+
+
+def test_true_and_false_alone_are_booleans_however_they_are_saved():
+    expected = fsd.label(recoded({0: False, 1: True}))
+    for spelled in ({0: "false", 1: "TRUE"}, {-1: "NA", 0: "False", 1: "True"}):
+        pd.testing.assert_frame_equal(fsd.label(recoded(spelled)).filter(like="fs_"), expected.filter(like="fs_"))
+    assert fsd.fit(recoded({-1: "False", 0: "ham", 1: "spam"}), abstain=False).classes == ["ham", "spam"]
+
+
+@pytest.mark.parametrize("stray", ["cat.", "**Cat**", "I cannot tell", "It is a photo of a pet", "0,5"])
+def test_a_stray_answer_never_becomes_a_class(stray):
+    clean = recoded({0: "cat", 1: "dog"})
+    votes = clean.assign(lf_1=clean.lf_1.mask(clean.index % 50 == 0, stray))
+    with pytest.raises(fsd.AmbiguousVotesError, match=r"'lf_[01]'.*classes="):
+        fsd.fit(votes)
+    model = fsd.fit(votes, classes=["cat", "dog"], on_unknown="abstain")
+    meant = votes.replace(stray, "cat" if "cat" in stray.lower() else None)
+    stored = fsd.LabelModel.from_bytes(model.to_bytes(), "model")
+    np.testing.assert_allclose(stored.predict_proba(votes), fsd.fit(meant).predict_proba(meant), atol=0.02)
+
+
+def test_a_rare_word_that_the_lfs_agree_on_is_a_class():
+    votes = recoded({0: "cat", 1: "dog", 2: "C++", 3: "C"}, class_balance=[0.49, 0.49, 0.01, 0.01])
+    assert fsd.fit(votes).classes == ["C", "C++", "cat", "dog"]
+
+
+@pytest.mark.parametrize("options", [{}, {"abstain": -1}])
+@pytest.mark.parametrize("one_sided", [False, True])
+def test_a_zero_that_means_no_vote_is_not_taken_for_a_class(options, one_sided):
+    votes = sample(class_balance=[0.4, 0.3, 0.3])[LFS] + 1
+    votes = votes.where(votes == [1, 2, 3, 1, 2], 0) if one_sided else votes
+    with pytest.raises(fsd.AmbiguousVotesError, match="abstain=0"):
+        fsd.fit(votes, **options)
+    assert fsd.fit(votes, abstain=0).classes == [1, 2, 3]
+    dense = fsd.fit(sample(class_balance=[0.6, 0.2, 0.2], coverage=1), **options)
+    assert (dense.classes, any("abstain=0" in note for note in dense.notes)) == ([0, 1, 2], True)
+
+
+@pytest.mark.parametrize("name", ["LF-5", "lf.spam", "lfSpam", "spam_lf", "keywordLF", "Labeling function 5"])
+def test_a_column_that_was_meant_to_vote_is_remarked(name):
+    with pytest.warns(fsd.FlyingSquidWarning, match=f"Left out of the votes: '{name}'\\."):
+        fsd.count(sample().assign(**{name: 1, "half": 1, "self_id": 1}))
+
+
+def test_an_lf_that_the_model_lacks_is_remarked():
+    with pytest.warns(fsd.FlyingSquidWarning, match="no LF 'lf_new'"):
+        fsd.label(sample().assign(lf_new=1), model=fsd.fit(sample(), abstain=-1))
+
+
+def test_lists_of_votes_must_be_of_one_length():
+    model = fsd.fit(pd.DataFrame({"weak_labels": sample()[LFS].to_numpy().tolist()}), abstain=-1)
+    for rows in ([[1, 0, 1, 0, 1], [1, 0]], [[1, 0, 1, 0, 1], None], [[1, 0]]):
+        with pytest.raises(fsd.VoteError, match="where 5 are expected"):
+            model.predict(pd.DataFrame({"weak_labels": rows}))
+
+
+def test_made_up_votes_of_many_classes():
+    votes = sample(class_balance=[1 / 300] * 300, accuracies=[0.7] * 3, coverage=1)
+    assert (votes.truth.min(), votes.lf_0.min(), votes.lf_0.max()) == (0, 0, 299)
+    assert (votes.lf_0 == votes.truth).mean() == pytest.approx(0.7, abs=0.03)

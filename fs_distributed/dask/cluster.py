@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
-from distributed import Client, KilledWorker, futures_of, wait
+from distributed import Client, KilledWorker, futures_of
 
 from fs_distributed._core.errors import EngineError
 
@@ -21,7 +21,7 @@ def connected(address: str, advance: Callable[[int, int | None], None] | None) -
             total = max(total, left := client.run_on_scheduler(_unfinished))
             advance(total - left, total)
             with suppress(TimeoutError):
-                wait(futures, timeout=0.25)
+                futures_of(futures)[0].exception(timeout=0.25)
         return client.gather(futures)
 
     try:
@@ -29,7 +29,7 @@ def connected(address: str, advance: Callable[[int, int | None], None] | None) -
     except (OSError, ValueError) as error:
         raise EngineError(f"Cannot reach a Dask scheduler at {address}. Check the address and that it runs.") from error
     try:
-        with closing(client), client.as_current():  # For this thread: entering it would make it the default of all.
+        with closing(client):  # Entering a client would make it the default of every thread.
             yield run
     except KilledWorker as error:
         raise EngineError("Dask workers kept dying on one task. Give them more memory, and see their logs.") from error
