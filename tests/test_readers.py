@@ -28,7 +28,7 @@ def read(name, text, block, **options):
     (place := locate(f"memory://{uuid.uuid4().hex}/{name}")).write(text.encode())
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(delimited, "_BLOCK_BYTES", block)
-        patch.setattr(json_rows, "_BLOCK_CHARACTERS", block + 12)
+        patch.setattr(json_rows, "_BLOCK_BYTES", block + 12)
         listing = list_files(place)
         schema, reader, (split,) = plan(listing, describe(options, listing.files[0]))
         return schema, list(reader(split, schema.names, False))

@@ -25,7 +25,14 @@ from fs_distributed._core.options import InputOptions, choice
 from fs_distributed._jobs.tables.listing import InputFile
 from fs_distributed._jobs.tables.readers import quotes
 from fs_distributed._jobs.tables.readers.header import SAMPLE_ROWS, Header, find_header
-from fs_distributed._jobs.tables.readers.split import MAX_ROW_BYTES, Description, Split, open_text
+from fs_distributed._jobs.tables.readers.split import (
+    MAX_ROW_BYTES,
+    Description,
+    Split,
+    count_lines,
+    not_utf8,
+    open_text,
+)
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_BYTES = 1 << 20
@@ -100,7 +107,7 @@ class CsvSplit(Split):
                 if style is None and b'"' in block:
                     style = quotes.infer_style(block, self.delimiter, len(self.header.names))
                 table = self._table(block, style or "double", line)
-                line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+                line += count_lines(block)
                 if not self.header.keeps_blank_rows and all(column.null_count for column in table.columns):
                     table = table.filter(reduce(pc.or_, map(pc.is_valid, table.columns)))
                 yield table
@@ -125,7 +132,7 @@ class CsvSplit(Split):
     def _by_arrow(self, block: bytes, style: str) -> pa.Table:
         return pyarrow.csv.read_csv(
             pa.BufferReader(block),
-            pyarrow.csv.ReadOptions(column_names=self.header.names, block_size=len(block) + 1, use_threads=False),
+            pyarrow.csv.ReadOptions(column_names=self.header.names),
             pyarrow.csv.ParseOptions(
                 delimiter=self.delimiter, quote_char=style != "none" and '"', newlines_in_values=True
             ),
@@ -146,9 +153,7 @@ class CsvSplit(Split):
                     rows[start] = [""] * len(self.header.names)
                 start = line + reader.line_num + 1
         except UnicodeError:
-            raise self.file.error(
-                f"line {line + reader.line_num + 1} is not UTF-8. Save it as that, or pass encoding=, such as cp1252."
-            ) from None
+            raise not_utf8(self.file, line + reader.line_num + 1) from None
         except csv.Error as error:
             raise self.file.error(
                 f"a quote in the row on line {start} is not closed where its cell ends ({error}). Correct it, or pass "

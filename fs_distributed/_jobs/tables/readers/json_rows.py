@@ -1,13 +1,13 @@
 """JSON Lines, a JSON array of objects, or an object of numbered objects as WRENCH saves one. All are streamed."""
 
+import codecs
 import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from io import TextIOWrapper
-from itertools import chain
-from typing import Any
+from itertools import chain, repeat
+from typing import Any, TypeAlias
 
 import msgspec
 import pyarrow as pa
@@ -16,12 +16,21 @@ from fs_distributed._core.errors import StorageError
 from fs_distributed._core.options import InputOptions
 from fs_distributed._jobs.tables.json_values import Shape, is_json, to_cell
 from fs_distributed._jobs.tables.listing import InputFile
-from fs_distributed._jobs.tables.readers.split import MAX_ROW_BYTES, Description, Split, open_text
+from fs_distributed._jobs.tables.readers.split import (
+    MAX_ROW_BYTES,
+    Description,
+    Split,
+    count_lines,
+    not_utf8,
+    open_text,
+)
 
-_BLOCK_CHARACTERS = 1 << 22
-_OPENING = re.compile(r'\s*(\[|\{(?=\s*"[0-9]+"\s*:\s*\{))')
+_BLOCK_BYTES = 1 << 21
+_OPENING = re.compile(rb'\s*(\[|\{(?=\s*"[0-9]+"\s*:\s*\{))')
 _BETWEEN = re.compile(r"[\s,:]*")
 _CLOSING = {"[": "]", "{": "}", "": ""}
+_Rows: TypeAlias = tuple[list[dict[str, Any]], int]
+"""The whole rows at the start of a block, and the bytes that they take up."""
 _KEY = "index"
 """The column for the numbers of numbered objects."""
 _DECODER = json.JSONDecoder(parse_constant=lambda name: None if name == "NaN" else float(name))
@@ -32,7 +41,7 @@ def describe_json(file: InputFile, options: InputOptions) -> Description:
     split, shapes = JsonSplit(file, options.get("encoding")), dict[str, Shape]()
     for rows in split.blocks():
         for name in dict.fromkeys(chain.from_iterable(rows)):
-            shapes.setdefault(name, Shape()).add([row.get(name) for row in rows])
+            shapes.setdefault(name, Shape()).add(list(map(dict.get, rows, repeat(name))))
     return Description(pa.schema([shape.field(name) for name, shape in shapes.items()]), [split], shapes)
 
 
@@ -51,25 +60,25 @@ class JsonSplit(Split):
             yield pa.Table.from_struct_array(pa.array(rows, pa.struct(fields.values())))
 
     def blocks(self) -> Iterator[list[dict[str, Any]]]:
-        with open_text(self.file, self.encoding) as stream, TextIOWrapper(stream, "utf-8") as reader:
-            text = reader.read(_BLOCK_CHARACTERS)
-            opening = found[1] if (found := _OPENING.match(text)) else ""
-            text, line = text[found.end() if found else 0 :], 1 + (found[0].count("\n") if found else 0)
+        with open_text(self.file, self.encoding) as stream:
+            block, opening, line = stream.read(_BLOCK_BYTES), "", 1
+            if found := _OPENING.match(block):
+                block, opening, line = block[found.end() :], found[1].decode(), 1 + count_lines(found[0])
             while True:
-                text += "" if opening else reader.readline()
-                more = reader.read(_BLOCK_CHARACTERS)
-                rows, used = self._parse(text, opening, line, is_last=not more)
+                block += b"" if opening else stream.readline()
+                more = stream.read(_BLOCK_BYTES)
+                rows, used = _standard_rows(block, opening, not more) or self._any_rows(block, opening, line, not more)
                 if rows:
                     yield rows
                 if not more:
                     return
-                text, line = text[used:] + more, line + text.count("\n", 0, used)
+                block, line = block[used:] + more, line + count_lines(memoryview(block)[:used])
 
-    def _parse(self, text: str, opening: str, line: int, is_last: bool) -> tuple[list[dict[str, Any]], int]:
-        """The whole rows at the start of `text`, and how much of it they take up."""
-        if not opening:
-            with suppress(msgspec.DecodeError):  # Twice as fast, but it knows only standard JSON Lines.
-                return msgspec.json.Decoder(dict).decode_lines(text), len(text)
+    def _any_rows(self, block: bytes, opening: str, line: int, is_last: bool) -> _Rows:
+        try:
+            text = codecs.getincrementaldecoder("utf-8")().decode(block, is_last)
+        except UnicodeDecodeError as error:
+            raise not_utf8(self.file, line + count_lines(block[: error.start])) from None
         rows, used = [], 0
 
         def fault(reason: str, at: int) -> StorageError:
@@ -88,9 +97,20 @@ class JsonSplit(Split):
                 raise fault("is no object", start)
             rows.append(row if key is None else {_KEY: key, **row})
             used = end
-        if is_last and text[start:].strip() != _CLOSING[opening]:
+        if (is_last or text[start : start + 1] == _CLOSING[opening]) and text[start:].strip() != _CLOSING[opening]:
             raise fault("should end the file" if text[start:] else "ends the file as if it were cut off", start)
-        return rows, used
+        return rows, len(text[:used].encode())
+
+
+def _standard_rows(block: bytes, opening: str, is_last: bool) -> _Rows | None:
+    """msgspec is several times faster than Python's own module, but refuses NaN and tells no line."""
+    with suppress(ValueError, RecursionError):
+        if not opening:
+            return msgspec.json.Decoder(dict).decode_lines(block), len(block)
+        if opening == "[" and not is_last and (end := block.rfind(b"},") + 1):
+            # If that brace ends no row, this is not JSON.
+            return msgspec.json.decode(b"[" + block[:end].lstrip(b", \r\n") + b"]", type=list[dict[str, Any]]), end
+    return None
 
 
 def _skip(text: str, at: int) -> int:

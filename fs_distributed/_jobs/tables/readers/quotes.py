@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fs_distributed._jobs.tables.readers.split import MAX_ROW_BYTES
+from fs_distributed._jobs.tables.readers.split import MAX_ROW_BYTES, count_lines
 
 STYLES = ("double", "backslash", "none")
 """`""` as spreadsheets write it, `\\"` as Spark does, and a bare quote where no cell is ever enclosed."""
@@ -36,15 +36,12 @@ def doubled(block: bytes) -> bytes:
 
 def to_closing_quote(block: bytes, stream: BufferedReader, style: str | None, delimiter: str) -> bytes:
     """`block`, with as many more lines of `stream` as it takes to end between two rows."""
-    more: list[bytes] = []
-    while style != "none" and sum(map(len, more)) < MAX_ROW_BYTES:
-        text = b"".join([block, *more])
-        if not _ends_within_cell(text, style or ("backslash" if _escapes(text, delimiter) else "double"), delimiter):
-            break
+    limit = len(block) + MAX_ROW_BYTES
+    while style != "none" and len(block) < limit and _ends_within_cell(block, style, delimiter):
         if not (lines := _to_next_quote(stream)):
             break
-        more.append(lines)
-    return b"".join([block, *more])
+        block += lines
+    return block
 
 
 def _to_next_quote(stream: BufferedReader) -> bytes:
@@ -57,18 +54,14 @@ def _to_next_quote(stream: BufferedReader) -> bytes:
     return b"".join(lines)
 
 
-def _ends_within_cell(block: bytes, style: str, delimiter: str) -> bool:
-    block = doubled(block) if style == "backslash" else block
-    if (closed := are_regular(block, delimiter)) or are_regular(block + b'"', delimiter):
-        return not closed
+def _ends_within_cell(block: bytes, style: str | None, delimiter: str) -> bool:
+    for text in (doubled(block) if tried == "backslash" else block for tried in ([style] if style else STYLES[:2])):
+        if (closed := are_regular(text, delimiter)) or are_regular(text + b'"', delimiter):
+            return not closed
     # Only a quote at the start of a cell opens it: 5" is plain text.
     start = rb"(?<![^\r\n" + re.escape(delimiter.encode()) + rb"])"
-    cells = list(re.finditer(start + rb' ?"(?:[^"]++|"")*+("?)', block))
-    return bool(cells) and not cells[-1][1]
-
-
-def _escapes(block: bytes, delimiter: str) -> bool:
-    return b'\\"' in block and not are_regular(block, delimiter) and not are_regular(block + b'"', delimiter)
+    closings = re.findall(start + rb' ?"(?:[^"]++|"")*+("?)', block)
+    return closings[-1:] == [b""]
 
 
 def infer_style(block: bytes, delimiter: str, width: int) -> str:
@@ -86,10 +79,12 @@ def infer_style(block: bytes, delimiter: str, width: int) -> str:
 def find_swallowed_rows(block: bytes, table: pa.Table, delimiter: str) -> int | None:
     """Where a quote opens a cell whose lines would each be a whole row if the quotes were plain text."""
     n_separators = table.num_columns - 1
-    if not n_separators or b'"' not in block or len(table) == np.count_nonzero(np.frombuffer(block, np.uint8) == 10):
+    if not n_separators or b'"' not in block or len(table) == count_lines(block):
         return None
     for position, column in enumerate(table.columns):
-        cells = column.filter(pc.match_substring(column, "\n"))
+        if not any(count_lines(chunk.buffers()[2] or b"") for chunk in column.chunks):
+            continue
+        cells = column.filter(pc.greater_equal(pc.count_substring(column, delimiter), n_separators))
         # Prose has a space after its commas.
         for cell in cells.filter(pc.invert(pc.match_substring(cells, delimiter + " "))).to_pylist():
             lines = (delimiter * position + cell + delimiter * (n_separators - position)).split("\n")

@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from io import BufferedReader
 
+import numpy as np
 import pyarrow as pa
 
-from fs_distributed._core.errors import OptionError
+from fs_distributed._core.errors import OptionError, StorageError
 from fs_distributed._jobs.tables.json_values import Shape
 from fs_distributed._jobs.tables.listing import InputFile
 
@@ -40,6 +41,14 @@ class Description:
     splits: list[Split]
     shapes: Mapping[str, Shape] = field(default_factory=dict)
     """JSON's columns, whose types are settled only when every file has been seen."""
+
+
+def count_lines(text: bytes | memoryview | pa.Buffer) -> int:
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))  # Several times faster than bytes.count.
+
+
+def not_utf8(file: InputFile, line: int) -> StorageError:
+    return file.error(f"line {line} is not UTF-8. Save it as that, or pass encoding=, such as cp1252.")
 
 
 @contextmanager
