@@ -115,17 +115,12 @@ def libraries(context):
 
     words = pa.array(Shape(1_000_000, 1, kind="strings").typed(Shape(1_000_000, 1).votes())["lf_0"].array)
     table = pa.Table.from_pandas(Shape(100_000).votes())
-    lines = polars.DataFrame(table).write_ndjson().encode()
     works = {
         ("the distinct strings among 1M votes", "our kernel", "Arrow's `dictionary_encode`"): (
             lambda: distinct.factorize(words),
             lambda: words.dictionary_encode(),
         ),
-        ("reading 100k x 50 of JSON Lines", "Polars", "msgspec, then Arrow"): (
-            lambda: polars.read_ndjson(lines, infer_schema_length=None).to_arrow(),
-            lambda: pa.array(msgspec.json.Decoder().decode_lines(lines)),
-        ),
-        ("writing them", "Polars", "Arrow, then msgspec"): (
+        ("writing 100k x 50 as JSON Lines", "Polars", "Arrow, then msgspec"): (
             lambda: polars.DataFrame(table).write_ndjson(),
             lambda: msgspec.json.Encoder().encode_lines(table.to_pylist()),
         ),

@@ -19,6 +19,7 @@ TABLES = {
     "tall": "in_memory.tall",
     "solving": "in_memory.solving",
     "libraries": "in_memory.libraries",
+    "csv-readers": "readers.csv_readers",
     "dask-threads": "on_dask.threads",
     "dask-processes": "on_dask.processes",
     "spark": "on_spark.classic",

@@ -230,6 +230,12 @@ def test_overwrite_replaces_only_a_table(cli, votes, tmp_path, kept):
     assert contents(tmp_path) == before
 
 
+def test_a_model_never_replaces_a_table(run_cli, votes, tmp_path):
+    (tmp_path / "more.csv").write_text("mine")
+    with pytest.raises(SystemExit, match="is a table"):
+        run_cli("fit", votes, tmp_path / "more.csv", "--abstain=-1", "--overwrite")
+
+
 @pytest.mark.parametrize("path", ["folder", "file/model.json"])
 def test_a_bad_place_for_the_model_is_refused_before_anything_is_published(cli, votes, tmp_path, path):
     (tmp_path / "folder").mkdir()

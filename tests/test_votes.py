@@ -216,6 +216,8 @@ def test_true_and_false_alone_are_booleans_however_they_are_saved():
     expected = fsd.label(recoded({0: False, 1: True}))
     for spelled in ({0: "false", 1: "TRUE"}, {-1: "NA", 0: "False", 1: "True"}):
         pd.testing.assert_frame_equal(fsd.label(recoded(spelled)).filter(like="fs_"), expected.filter(like="fs_"))
+    fired = sample(accuracies=[0.9] * 5, coverage=0.2)[LFS] == 1
+    assert fsd.fit(fired.astype(str), abstain=False) == fsd.fit(fired, abstain=False)
     assert fsd.fit(recoded({-1: "False", 0: "ham", 1: "spam"}), abstain=False).classes == ["ham", "spam"]
 
 

@@ -43,7 +43,7 @@ class ValueCounts(NamedTuple):
 
 def check_fired_or_not(counts: ValueCounts, values: set[Value], classes: Sequence[Any] | None) -> None:
     """Rules written as `column.str.contains(…)` say False where they do not fire, and would outvote each other."""
-    said = counts.abstain is None if counts.boolean else counts.abstain is not UNSET or classes is not None
+    said = counts.abstain in (None, 0) if counts.boolean else counts.abstain is not UNSET or classes is not None
     if values == {0, 1} and not said and _looks_one_sided(counts):
         no, yes = (False, True) if counts.boolean else (0, 1)
         raise AmbiguousVotesError(

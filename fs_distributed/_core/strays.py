@@ -14,8 +14,9 @@ from fs_distributed._core.values import Value, as_vote, value_order
 _ENOUGH_ROWS = 30
 _RARE, _UNCONFIRMED = 1 / 5, 1 / 5
 _PUNCTUATION = " .,;:!?*`'\"\u201c\u201d\u2018\u2019"
-_REFUSAL = re.compile(
-    r"^(i|i'm|sorry|as an ai)\b[ ,].*\w|\b(cannot|can't|unable to) (tell|determine|answer|say|decide)"
+_CHATTER = re.compile(
+    r"^(i|i'm|sorry|as an ai)[ ,].*\w|^not sure|^(the )?(answer|label)( is |:)"
+    r"|\b(cannot|can't|unable to) (tell|determine|answer|say|decide)"
 )
 _DECIMAL_COMMA = re.compile(r"[+-]?[0-9]+,[0-9]+")
 _REMEDY = "List the classes with classes=, and pass on_unknown=abstain if any other value means no vote."
@@ -53,7 +54,7 @@ def check_no_strays(counts: ValueCounts, values: set[Value]) -> None:
             f"{counts.holder(words[0])!r} holds the text {words[0]!r} among votes that are numbers. Correct it, or "
             f"pass abstain={words[0]!r} if it means no vote. {_REMEDY}"
         )
-    odd = [word for word in words if _REFUSAL.search(word.casefold()) or _DECIMAL_COMMA.fullmatch(word)]
+    odd = [word for word in words if _CHATTER.search(word.casefold()) or _DECIMAL_COMMA.fullmatch(word)]
     if strays := odd or _unconfirmed(counts, sorted(values, key=value_order)):
         raise AmbiguousVotesError(
             f"{counts.holder(strays[0])!r} holds {listed(strays[:1])}, which looks like a stray answer and no class"

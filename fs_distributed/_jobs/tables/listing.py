@@ -120,10 +120,14 @@ def _version(info: dict[str, Any]) -> tuple[Any, ...]:
     return tuple(map(info.get, _VERSION))
 
 
+def matching_paths(source: Location) -> list[str]:
+    with storage_errors("read", source):
+        return [source.path] if input_root(source) == source else list(source.fs.glob(source.path))
+
+
 def _find(source: Location) -> dict[str, Any]:
     with storage_errors("read", source):
-        matches = [source.path] if input_root(source) == source else source.fs.glob(source.path)
-        return {path: info for match in matches for path, info in _files_in(source.fs, match).items()}
+        return {path: info for match in matching_paths(source) for path, info in _files_in(source.fs, match).items()}
 
 
 def _files_in(fs: Any, path: str) -> dict[str, Any]:

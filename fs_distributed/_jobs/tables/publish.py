@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from fs_distributed._core.errors import StorageError, listed
 from fs_distributed._core.files import Location, exists_error, storage_errors
 from fs_distributed._jobs.tables.formats import FileKind
-from fs_distributed._jobs.tables.listing import input_root
+from fs_distributed._jobs.tables.listing import matching_paths
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 _TABLE_FILE = re.compile(
@@ -33,12 +33,13 @@ def check_file_target(target: Location, sources: Iterable[Location], overwrite: 
     """The same for a model, counts or a report, and tries whether it can be written."""
     _check_apart(target, sources, may_lie_inside=target.name.startswith("_"))
     target.check_writable(overwrite)
+    if FileKind.of(target.name.removesuffix(".json")).format and target.exists():
+        raise StorageError(f"{target} is a table, which --overwrite replaces only by a table. Choose another name.")
 
 
 def _check_apart(target: Location, sources: Iterable[Location], may_lie_inside: bool) -> None:
     for source in sources:
-        root = input_root(source)
-        matches = [source] if root == source else [Location(source.fs, p) for p in source.fs.glob(source.path)]
+        matches = [Location(source.fs, path) for path in matching_paths(source)]
         if any(_holds(target, match) for match in matches):
             raise StorageError(f"Writing {target} would replace the input {source}. Choose another output.")
         if any(_holds(match, target) for match in matches) and not may_lie_inside:

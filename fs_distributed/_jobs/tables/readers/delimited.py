@@ -7,11 +7,11 @@ around a stray quote (docs/benchmarks.md). Arrow is much faster, and takes each 
 import csv
 import io
 import re
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
 from itertools import groupby, islice
 from typing import Any
 
@@ -50,6 +50,8 @@ def describe_csv(file: InputFile, options: InputOptions) -> Description:
     delimiter = given or _delimiter(file, readings)
     if (header := find_header(file, readings[delimiter], options.get("header_row"))) is None:
         return Description(pa.schema([]), [])
+    if "\N{REPLACEMENT CHARACTER}" in "".join(header.names):
+        raise not_utf8(file, header.line)
     spaced = all(re.match(r" \S", cell) for cell in readings[delimiter].get(header.line, ["", ""])[1:])
     split = CsvSplit(file, header, delimiter, spaced, encoding, quoting and choice("quoting", quoting, quotes.STYLES))
     return Description(split.schema, [split])
@@ -116,11 +118,8 @@ class CsvSplit(Split):
         """The rows of a block that follows `line`."""
         if style == "backslash":
             block = quotes.doubled(block)
-        table = None
-        if not self.spaced and (style == "none" or quotes.are_regular(block, self.delimiter)):
-            with suppress(pa.ArrowInvalid):
-                table = self._by_arrow(block, style)
-        if table is None:
+        regular = not self.spaced and (style == "none" or quotes.are_regular(block, self.delimiter))
+        if not regular or (table := self._by_arrow(block, style)) is None:
             table = self._by_python(block, style, line)
         if self.quoting is None and (at := quotes.find_swallowed_rows(block, table, self.delimiter)) is not None:
             raise self.file.error(
@@ -129,15 +128,26 @@ class CsvSplit(Split):
             )
         return table
 
-    def _by_arrow(self, block: bytes, style: str) -> pa.Table:
-        return pyarrow.csv.read_csv(
-            pa.BufferReader(block),
-            pyarrow.csv.ReadOptions(column_names=self.header.names),
-            pyarrow.csv.ParseOptions(
-                delimiter=self.delimiter, quote_char=style != "none" and '"', newlines_in_values=True
-            ),
-            pyarrow.csv.ConvertOptions(column_types=self.schema, null_values=[""], strings_can_be_null=True),
-        )
+    def _by_arrow(self, block: bytes, style: str) -> pa.Table | None:
+        """None unless the rows are all of one width, and any cells past the header's are blank."""
+        width, quote = len(self.header.names), style != "none" and '"'
+        text = {f"f{index}": pa.string() for index in range(width)}
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(block),
+                pyarrow.csv.ReadOptions(autogenerate_column_names=True),
+                pyarrow.csv.ParseOptions(delimiter=self.delimiter, quote_char=quote, newlines_in_values=True),
+                pyarrow.csv.ConvertOptions(column_types=text, null_values=[""], strings_can_be_null=True),
+            )
+        except pa.ArrowInvalid:
+            return None
+        # Arrow takes a byte-order mark off a first cell, and a line of spaces for a row.
+        if block.startswith(BOM_UTF8) or table.num_columns < min(width, 2):
+            return None
+        if any(column.null_count < len(table) for column in table.columns[width:]):
+            return None
+        blanks = [pa.nulls(len(table), pa.string())] * (width - table.num_columns)
+        return pa.table([*table.columns[:width], *blanks], schema=self.schema)
 
     def _by_python(self, block: bytes, style: str, line: int) -> pa.Table:
         lines = map(bytes.decode, block.splitlines(True))
@@ -161,16 +171,21 @@ class CsvSplit(Split):
             ) from None
         self._check_widths(rows, ends_line=block.endswith((b"\n", b"\r")))
         width = len(self.header.names)
-        cells = pa.array(
-            [cell for row in rows.values() for cell in (row + [""] * (width - len(row)))[:width]], "string"
-        )
+        even = [row if len(row) == width else (row + [""] * (width - len(row)))[:width] for row in rows.values()]
+        cells = pa.array(even, pa.list_(pa.string())).flatten()
         cells = pc.if_else(pc.equal(cells, ""), None, cells)
         return pa.table([cells.take(np.arange(i, len(cells), width)) for i in range(width)], schema=self.schema)
 
     def _check_widths(self, rows: Mapping[int, list[str]], ends_line: bool) -> None:
         """A row may lack, or add, blank cells at its end. It may not be the half of a broken row."""
         width = len(self.header.names)
-        uneven = partial(self._uneven, rows)
+
+        def uneven(line: int, remedy: str) -> StorageError:
+            return self.file.error(
+                f"line {line} has {len(rows[line])} columns and the header has {width}: "
+                f"{self.delimiter.join(rows[line])[:100]!r}. {remedy}."
+            )
+
         for line, cells in rows.items():
             if "".join(cells[width:]).strip():
                 raise uneven(line, "Put quotes around a cell that holds the separator")
@@ -181,9 +196,3 @@ class CsvSplit(Split):
             raise uneven(max(rows), "The file ends there, as if it were cut off")
         if all(sum(len(rows[line]) - 1 for line in run) % (width - 1) == 0 for run in runs):
             raise uneven(runs[0][0], "Remove it if it is no row, or put quotes around a cell that holds a line break")
-
-    def _uneven(self, rows: Mapping[int, list[str]], line: int, remedy: str) -> StorageError:
-        return self.file.error(
-            f"line {line} has {len(rows[line])} columns and the header has {len(self.header.names)}: "
-            f"{self.delimiter.join(rows[line])[:100]!r}. {remedy}."
-        )

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from fs_distributed._core.errors import StorageError
 from fs_distributed._core.options import InputOptions
+from fs_distributed._core.votes.columns import is_vote_name, normal_name
 from fs_distributed._jobs.tables.json_values import Shape, is_json, to_cell
 from fs_distributed._jobs.tables.listing import InputFile
 from fs_distributed._jobs.tables.readers.split import (
@@ -42,6 +43,10 @@ def describe_json(file: InputFile, options: InputOptions) -> Description:
     for rows in split.blocks():
         for name in dict.fromkeys(chain.from_iterable(rows)):
             shapes.setdefault(name, Shape()).add(list(map(dict.get, rows, repeat(name))))
+    spelled: dict[str, str] = {}
+    for name in filter(is_vote_name, shapes):
+        if (other := spelled.setdefault(normal_name(name), name)) != name:
+            raise file.error(f"one LF is spelled both {other!r} and {name!r}. Use one spelling.")
     return Description(pa.schema([shape.field(name) for name, shape in shapes.items()]), [split], shapes)
 
 

@@ -85,8 +85,9 @@ def find_swallowed_rows(block: bytes, table: pa.Table, delimiter: str) -> int | 
         if not any(count_lines(chunk.buffers()[2] or b"") for chunk in column.chunks):
             continue
         cells = column.filter(pc.greater_equal(pc.count_substring(column, delimiter), n_separators))
-        # Prose has a space after its commas.
-        for cell in cells.filter(pc.invert(pc.match_substring(cells, delimiter + " "))).to_pylist():
+        if delimiter in ",;":  # Prose has these too, with a space after them.
+            cells = cells.filter(pc.invert(pc.match_substring(cells, delimiter + " ")))
+        for cell in cells.to_pylist():
             lines = (delimiter * position + cell + delimiter * (n_separators - position)).split("\n")
             if all(line.count(delimiter) == n_separators for line in lines if line.strip("\r")):
                 return max(block.find(b'"' + cell.encode().replace(b'"', b'""')), 0)
