@@ -1,5 +1,6 @@
 import os
 import sys
+import uuid
 import warnings
 from pathlib import Path
 
@@ -69,6 +70,27 @@ def connect(connect_session, monkeypatch):
     monkeypatch.setattr(type(connect_session), "_default_session", connect_session)
     monkeypatch.setattr(type(connect_session)._active_session, "session", connect_session, raising=False)
     return connect_session
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    port = free_port()
+    with started(["moto_server", "--host=127.0.0.1", f"--port={port}"], tmp_path_factory.mktemp("s3")):
+        wait_for_port(port)
+        yield f"http://127.0.0.1:{port}"
+
+
+@pytest.fixture
+def bucket(s3_server, monkeypatch):
+    """The URL of a new bucket on a real S3 server, which this process and its children reach."""
+    import s3fs
+
+    settings = {"ENDPOINT_URL": s3_server, "ACCESS_KEY_ID": "test", "SECRET_ACCESS_KEY": "test", "REGION": "us-east-1"}
+    for name, value in {**settings, "EC2_METADATA_DISABLED": "true"}.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    s3fs.S3FileSystem.clear_instance_cache()
+    s3fs.S3FileSystem().mkdir(name := uuid.uuid4().hex)
+    return f"s3://{name}"
 
 
 @pytest.fixture(params=ENGINES)

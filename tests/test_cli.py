@@ -108,7 +108,7 @@ def test_any_fsspec_url(run_cli, tmp_path):
     sample().to_parquet(f"{root}/in/a.parquet")
     for _ in range(2):
         run_cli("label", f"{root}/in", f"{root}/out", "--abstain=-1", "--overwrite")
-    assert_same_labels(pd.read_parquet(f"{root}/out/part-00000.parquet"), fsd.label(sample(), abstain=-1))
+    assert_same_labels(pd.read_parquet(f"{root}/out"), fsd.label(sample(), abstain=-1))
     assert len(fsspec.filesystem("memory").find(root)) == 3
 
 

@@ -124,7 +124,7 @@ def test_a_folder_is_read_by_name(cli, tmp_path, ending):
 def test_hive_partitions_and_globs(cli, tmp_path):
     frame = CLEAN.assign(year=CLEAN.id % 2 + 2026, shop=(CLEAN.id % 3).map("00{}".format))
     pq.write_to_dataset(pa.Table.from_pandas(frame), tmp_path / "in [1]", partition_cols=["year", "shop"])
-    for source in (tmp_path / "in [1]", tmp_path / "in [[]1]" / "year=*"):
+    for source in (tmp_path / "in [1]", tmp_path / "in [[]1]" / "year=*", tmp_path / "in*" / "**" / "*.parquet"):
         cli("label", source, tmp_path / "out", "--abstain=-1", "--overwrite")
         assert_clean_labels(tmp_path / "out")
         got = pd.read_parquet(tmp_path / "out").sort_values("id")

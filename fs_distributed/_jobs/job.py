@@ -94,7 +94,9 @@ class Job:
 
     def _inputs(self, *others: object) -> list[Location]:
         paths = [self.source, self.options.get("functions"), *others]
-        return [self.session.locate(str(path)) for path in paths if path and not str(path).startswith(CATALOG)]
+        places = [self.session.locate(str(path)) for path in paths if path and not str(path).startswith(CATALOG)]
+        catalog = self.source.startswith(CATALOG)
+        return places + (self.session.catalog_folders(self.source.removeprefix(CATALOG)) if catalog else [])
 
     def read(self) -> Frame:
         """The source, lazily, with the votes of `functions` if there are any."""
@@ -204,4 +206,6 @@ class Job:
             "lf_failures": self.outcome.failures,
             "model_file": model and json.loads(model.to_bytes()),
         }
+        if self.listings and (snapshot := self.listings[-1].snapshot) and snapshot.record:
+            record["snapshot"] = snapshot.record
         return json.dumps(record, default=repr)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
@@ -49,8 +49,12 @@ class Session(ABC):
     def read_catalog(self, name: str) -> Frame:
         raise _needs_spark(name)
 
+    def catalog_folders(self, name: str) -> list[Location]:
+        """Those that a table or a view reads."""
+        raise _needs_spark(name)
+
     @contextmanager
-    def catalog_target(self, name: str, source: str, overwrite: bool) -> Iterator[Target]:
+    def catalog_target(self, name: str, source: str, inputs: Iterable[Location], overwrite: bool) -> Iterator[Target]:
         raise _needs_spark(name)
         yield
 

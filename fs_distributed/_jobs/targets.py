@@ -24,7 +24,7 @@ def table_target(
     overwrite = options.get("overwrite", False)
     if output.startswith(CATALOG):
         source_table = source.removeprefix(CATALOG) if source.startswith(CATALOG) else ""
-        with session.catalog_target(output.removeprefix(CATALOG), source_table, overwrite) as table:
+        with session.catalog_target(output.removeprefix(CATALOG), source_table, inputs, overwrite) as table:
             yield table
         return
     place = session.locate(output)

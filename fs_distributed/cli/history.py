@@ -34,7 +34,7 @@ def solve(
     from fs_distributed._model.solving import solve_quietly
 
     source, target = locate(counts), locate(model)
-    is_store = source.fs.isdir(source.path)
+    is_store = source.is_folder()
     check_file_target(target, [] if is_store else [source], overwrite)
     if not is_store and (interval or only(options, WindowOptions)):
         raise OptionError(f"--interval, --window and --decay need a counts store, and {counts} is not a folder.")

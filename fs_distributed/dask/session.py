@@ -63,7 +63,7 @@ class DaskSession(Session):
     def write(self, frame: Frame, folder: Location, writer: Writer) -> Written:
         assert isinstance(frame, DaskScan)
         writer.check(frame.schema)
-        folder.fs.makedirs(folder.path, exist_ok=True)
+        folder.make_folder()
         graph, sources = dict(frame.native.graph), frame.native.sources
         keys = [(f"fs-part-{folder.parent.name}-{folder.name}", index) for index in range(len(sources))]
         for key, source in zip(keys, sources, strict=True):

@@ -2,14 +2,22 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
-from typing import TypeAlias
+from inspect import signature
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyspark.sql.pandas.types import to_arrow_type
 
 _PART_ROWS = 1 << 17
 _PART_BYTES = 1 << 25
 Stage: TypeAlias = Callable[[Iterable[pa.Table]], Iterator[pa.RecordBatch]]
+
+
+def arrow_type(kind: Any) -> pa.DataType:
+    """Later releases of Spark must be told a zone, and earlier ones take none."""
+    zone = {"timezone": "UTC"} if "timezone" in signature(to_arrow_type).parameters else {}
+    return to_arrow_type(kind, **zone)  # type: ignore[arg-type]
 
 
 def parts(

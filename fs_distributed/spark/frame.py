@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 from pyspark.sql import functions, types
 from pyspark.sql.pandas.functions import pandas_udf
-from pyspark.sql.pandas.types import from_arrow_schema, from_arrow_type, to_arrow_type
+from pyspark.sql.pandas.types import from_arrow_schema, from_arrow_type
 
 from fs_distributed._api.frame import Frame, Merge, Reduce, Result, Step, reduce_parts
 from fs_distributed._core.counting import count_stream, count_weighted
@@ -21,7 +21,7 @@ from fs_distributed._core.votes.tables import append_columns, to_pandas
 from fs_distributed._jobs.tables.json_values import JSON_MARK, is_json
 from fs_distributed._model.output import Output
 from fs_distributed._model.scorer import Scorer
-from fs_distributed.spark.batches import Stage, parts
+from fs_distributed.spark.batches import Stage, arrow_type, parts
 from fs_distributed.spark.map_reduce import map_reduce, require_batch
 from fs_distributed.spark.packing import Packing, UnpackableVote, fits
 from fs_distributed.spark.scoring import can_score, score
@@ -67,7 +67,7 @@ class SparkFrame(Frame):
     def schema(self) -> pa.Schema:
         fields = self.native.schema.fields
         return pa.schema(
-            [(f.name, to_arrow_type(f.dataType), True, JSON_MARK if _JSON in f.metadata else None) for f in fields]
+            [(f.name, arrow_type(f.dataType), True, JSON_MARK if _JSON in f.metadata else None) for f in fields]
         )
 
     def _map(self, columns: Sequence[str], kept: Sequence[str], step: Step, added: pa.Schema) -> Frame:

@@ -12,6 +12,9 @@ from pyspark.errors import PySparkException
 
 from fs_distributed._core.files import Location, locate, storage_errors
 
+_WITH_FOLDERS = ("hdfs", "viewfs", "webhdfs", "swebhdfs", "abfs", "abfss", "adl", "ofs")
+"""Elsewhere, as on s3a, Hadoop renames a folder by copying file after file."""
+
 
 def hadoop_location(session: Any, url: str) -> Location:
     """`url` as Spark reads it: a path without a scheme lies on Hadoop's default file system."""
@@ -43,6 +46,7 @@ class HadoopFileSystem(AbstractFileSystem):  # type: ignore[misc]
     def __init__(self, jvm: Any, system: Any, root: str) -> None:
         super().__init__()
         self.jvm, self.system, self.root = jvm, system, root
+        self.renames_folders = root.partition(":")[0] in _WITH_FOLDERS
 
     def unstrip_protocol(self, name: str) -> str:
         return self.root + name
@@ -61,10 +65,6 @@ class HadoopFileSystem(AbstractFileSystem):  # type: ignore[misc]
         return found if detail else [entry["name"] for entry in found]
 
     @_os_errors()
-    def exists(self, path: str, **options: Any) -> bool:
-        return bool(self.system.exists(self.java_path(path)))
-
-    @_os_errors()
     def makedirs(self, path: str, exist_ok: bool = False) -> None:
         self.system.mkdirs(self.java_path(path))
 
@@ -72,10 +72,15 @@ class HadoopFileSystem(AbstractFileSystem):  # type: ignore[misc]
     def rm(self, path: str, recursive: bool = False, maxdepth: int | None = None) -> None:
         self.system.delete(self.java_path(path), recursive)
 
+    def rm_file(self, path: str) -> None:
+        self.rm(path)
+
     @_os_errors()
     def rename_tree(self, source: str, target: str) -> None:
         # Hadoop would move the source *into* a folder that exists.
-        if self.exists(target) or not self.system.rename(self.java_path(source), self.java_path(target)):
+        if self.system.exists(self.java_path(target)) or not self.system.rename(
+            self.java_path(source), self.java_path(target)
+        ):
             raise OSError(f"cannot rename {source} to {target}")
 
     @_os_errors()

@@ -8,13 +8,14 @@ from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import functions, types
-from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
+from pyspark.sql.pandas.types import from_arrow_type
 
 from fs_distributed._core.errors import ColumnError
 from fs_distributed._core.files import Location
 from fs_distributed._jobs.tables.listing import InputFile, Listing, input_root
 from fs_distributed._jobs.tables.readers.split import Description
 from fs_distributed._jobs.tables.schemas import common_type, spell_columns
+from fs_distributed.spark.batches import arrow_type
 from fs_distributed.spark.errors import marked
 
 
@@ -54,7 +55,7 @@ def _union(frames: Sequence[Any], spelling: Mapping[str, str]) -> Any:
     for field in (field for frame in frames for field in frame.schema.fields):
         name = spelling[field.name]
         if kinds.setdefault(name, field.dataType) != field.dataType:
-            common = common_type(name, to_arrow_type(kinds[name]), to_arrow_type(field.dataType))
+            common = common_type(name, arrow_type(kinds[name]), arrow_type(field.dataType))
             kinds[name] = from_arrow_type(pa.string() if common == pa.large_string() else common)
     if len(frames) == 1:
         return frames[0].toDF(*kinds)

@@ -42,8 +42,10 @@ class Tasks:
     def of(session: Any, splits: Sequence[Split]) -> Tasks:
         files = list({split.file.url: split.file for split in splits}.values())
         n_tasks = max(min(len(splits), max(sum(file.size for file in files) // _TASK_BYTES, _SMALL_TASKS)), 1)
-        if all(file.location.is_local for file in files):
-            return Tasks(session.range(0, len(splits), 1, n_tasks), partial(_numbered, splits))
+        # deltalake has shown that Python reaches a Delta table's store, and Parquet comes here from no other.
+        if all(file.location.is_local or file.format == "parquet" for file in files):
+            reached = [replace(split, file=_through_fsspec(split.file)) for split in splits]
+            return Tasks(session.range(0, len(splits), 1, n_tasks), partial(_numbered, reached))
         # Only the JVM is sure to reach any other store, so it carries the bytes, as lines, to the readers.
         lines = session.read.text(literal_urls(files), lineSep="\n", recursiveFileLookup=True).select(
             functions.input_file_name().alias("url"), functions.col("value").cast("binary"), *file_order()
@@ -54,6 +56,10 @@ class Tasks:
             elsewhere = replace(split.file, location=Location(None, ""))
             by_path.setdefault(_path(spark_url(split.file.location)), []).append(replace(split, file=elsewhere))
         return Tasks(lines.select("url", "value"), partial(_copied, by_path))
+
+
+def _through_fsspec(file: InputFile) -> InputFile:
+    return replace(file, location=locate(file.url)) if hasattr(file.location.fs, "jvm") else file
 
 
 def _numbered(splits: Sequence[Split], batches: Iterable[pa.RecordBatch]) -> Iterator[Split]:

@@ -1,23 +1,24 @@
 """Reads and writes paths and catalog tables through Spark."""
 
 import os
+import posixpath
 import shutil
 import sys
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
+from urllib.parse import unquote
 
 from pyspark.sql import SparkSession
 
 from fs_distributed._api.frame import Frame
 from fs_distributed._core.errors import EngineError, OptionError, StorageError
-from fs_distributed._core.files import Location, PathLike, exists_error
+from fs_distributed._core.files import Location, PathLike, exists_error, for_each
 from fs_distributed._core.options import InputOptions
 from fs_distributed._jobs.session import Progress, Session, Target
 from fs_distributed._jobs.tables.listing import Listing
-from fs_distributed._jobs.tables.publish import scratch_folder
+from fs_distributed._jobs.tables.publish import holds, scratch_folder
 from fs_distributed._jobs.tables.readers import describe
 from fs_distributed._jobs.tables.scanning import plan
 from fs_distributed._jobs.tables.writers import Writer, Written
@@ -73,9 +74,8 @@ class SparkTables(Session):
         if listing.format in ("jsonl", "xlsx"):  # All of such a file is read to learn its types.
             described = describe_on_executors(self.spark, listing.files, options)
         else:
-            with ThreadPoolExecutor(16) as pool:
-                described = [part for (part,) in pool.map(partial(describe, options), listing.files)]
-        if listing.format == "parquet":
+            described = [part for (part,) in for_each(partial(describe, options), listing.files)]
+        if listing.format == "parquet" and listing.schema is None:
             return SparkFrame(read_parquet(self.spark, listing, described))
         schema, reader, splits = plan(listing, described)
         return SparkScan(Tasks.of(self.spark, splits), schema, reader)
@@ -88,17 +88,18 @@ class SparkTables(Session):
             raise StorageError(f"The catalog has no table {name!r}.")
         return SparkFrame(self.spark.table(identifier(name)))
 
+    def catalog_folders(self, name: str) -> list[Location]:
+        folders = {posixpath.dirname(url) for url in self.read_catalog(name).native.inputFiles()}
+        return [self.locate(unquote(url)) for url in folders]
+
     @contextmanager
-    def catalog_target(self, name: str, source: str, overwrite: bool) -> Iterator[Target]:
-        if self.spark.catalog.tableExists(name):
+    def catalog_target(self, name: str, source: str, inputs: Iterable[Location], overwrite: bool) -> Iterator[Target]:
+        target = CatalogTable(self.spark, name)
+        if target.details:
             if not overwrite:
                 raise exists_error(f"The table {name!r}")
-            if source and self._identity(source) == self._identity(name):
+            place = self.locate(target.details["Location"]) if "Location" in target.details else None
+            if target.is_read_by(source) or (place and any(holds(place, folder) for folder in inputs)):
                 raise StorageError(f"Writing the table {name!r} would replace the input. Choose another output.")
-        target = CatalogTable(self.spark, name)
         with scratch_folder(self.locate(self.spark.conf.get("spark.sql.warehouse.dir")) / "fs") as target.scratch:
             yield target
-
-    def _identity(self, name: str) -> str:
-        table = self.spark.catalog.getTable(name)
-        return str((table.catalog, table.namespace, table.name)).casefold()

@@ -1,6 +1,5 @@
 """Writes part files through Spark. Text is encoded by our own writers, so that it is the same on both engines."""
 
-import glob
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
@@ -29,11 +28,11 @@ def write_parts(frame: Frame, folder: Location, writer: Writer) -> Written:
         lines = lines.observe(observation, *(functions.sum(name).alias(name) for name in Written._fields))
         lines.select("text").write.text(spark_url(folder), compression="none")
         written = partial(_totals, observation)
-    for path in folder.fs.glob(f"{glob.escape(folder.path)}/*"):
-        if path.endswith(".txt") and not writer.single:
-            folder.fs.mv(path, path.removesuffix("txt") + writer.part_format)
-    for checksum in folder.fs.glob(f"{glob.escape(folder.path)}/.*.crc") if folder.is_local else ():
-        folder.fs.rm(checksum)  # Hadoop's own, on local disks only. Polars would take them for data.
+    for name in folder.files():
+        if name.endswith(".crc") and folder.is_local:
+            (folder / name).remove()  # Hadoop's own checksums. Polars would take them for data.
+        elif name.endswith(".txt") and not writer.single:
+            (folder / name).move(folder / (name.removesuffix("txt") + writer.part_format))
     return written()
 
 

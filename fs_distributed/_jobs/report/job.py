@@ -17,7 +17,7 @@ def write_report(job: Job, page: str, store_path: str | None, options: HistoryOp
     if store and not store.intervals():
         raise StorageError(f"{store_path} is not a counts store: it holds no interval.")
     source = None if job.source.startswith(CATALOG) else job.session.locate(job.source)
-    if source and source.fs.isdir(source.path) and CountsStore(source).intervals():
+    if source and source.is_folder() and CountsStore(source).intervals():
         store = store or CountsStore(source)
         counts = CountsStore(source).window(**options)
     elif source and source.name.endswith(".npz"):

@@ -1,10 +1,12 @@
 """The files that an input path stands for: one file, a folder, a glob, or hive partitions."""
 
 import lzma
+import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from glob import has_magic
 from itertools import takewhile
 from typing import Any
 from urllib.parse import unquote
@@ -12,10 +14,13 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from fs_distributed._core.errors import FlyingSquidError, NoInputError, StorageError, listed
-from fs_distributed._core.files import Location, storage_errors
+from fs_distributed._core.files import Location, for_each, storage_errors
 from fs_distributed._core.options import choice
+from fs_distributed._core.scratch import SCRATCH
 from fs_distributed._core.values import name_order
 from fs_distributed._jobs.tables.formats import FORMATS, FileKind, decompressing
+from fs_distributed._jobs.tables.object_store import JOURNAL, busy_error
+from fs_distributed._jobs.tables.snapshots import LiveFile, Snapshot, take_snapshot
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
@@ -37,18 +42,18 @@ class InputFile:
     format: str
     compression: str | None
     size: int
-    partition: dict[str, str | None]
-    """The key=value folders between the input path and this file."""
+    partition: dict[str, Any]
+    """The key=value folders between the input path and this file, or what a table's log gives in their place."""
 
     @contextmanager
     def open(self) -> Iterator[Any]:
         """An Arrow stream. Whatever goes wrong while it is read is reported with this file's name."""
-        place = self.location
+        place, seeking = self.location, {"cache_type": "none"} if self.format in ("parquet", "npy") else {}
         try:
             # A native file is read without the GIL.
             with (
                 storage_errors("read", self.url),
-                pa.OSFile(place.path) if place.is_local else place.fs.open(place.path) as raw,
+                pa.OSFile(place.path) if place.is_local else place.fs.open(place.path, **seeking) as raw,
             ):
                 yield decompressing(raw, self.compression)
         except FlyingSquidError:
@@ -66,17 +71,25 @@ class Listing:
     source: Location
     files: list[InputFile]
     versions: dict[str, tuple[Any, ...]]
+    snapshot: Snapshot | None
 
     @property
     def format(self) -> str:
         return self.files[0].format
 
+    @property
+    def schema(self) -> pa.Schema | None:
+        """That of the table's log, which overrules its files'."""
+        return self.snapshot and self.snapshot.schema
+
     def check_unchanged(self) -> None:
         """Files that arrive later are no concern: no pass reads them."""
-        found = _find(self.source)
-        for file in self.files:
-            if _version(found.get(file.location.path, {})) != self.versions[file.location.path]:
-                raise StorageError(f"{file.url} changed while the job read it, so nothing was written. Run it again.")
+        found = _find(self.source) if self.versions else {}
+        for path, version in self.versions.items():
+            if _version(found.get(path, {})) != version:
+                raise StorageError(
+                    f"{self.source.at(path)} changed while the job read it, so nothing was written. Run it again."
+                )
 
     def partition_schema(self) -> pa.Schema:
         """A key is an integer only if no digit would be lost: day=007 stays text."""
@@ -91,53 +104,69 @@ def input_root(source: Location) -> Location:
     """The path itself, or the folder in which its glob starts."""
     if source.exists():
         return source
-    return Location(source.fs, "/".join(takewhile(lambda part: not re.search(r"[*?\[]", part), source.path.split("/"))))
+    return source.at("/".join(takewhile(lambda part: not has_magic(part), source.path.split("/"))))
 
 
 def list_files(source: Location, input_format: str | None = None) -> Listing:
     root, found = input_root(source), _find(source)
-    if not found and not (root == source and source.exists()):
+    if not found and not source.exists():
+        if source.has_buckets and not (bucket := source.at(source.path.partition("/")[0])).exists():
+            raise StorageError(f"Cannot read {source}: there is no bucket {bucket.name!r}.")
         raise NoInputError(f"Cannot read {source}: no such file or folder.")
+    if any(JOURNAL.fullmatch(posixpath.basename(path)) for path in found):
+        raise busy_error(source)
+    snapshot = None if source.path in found else take_snapshot(root, found)
+    live = {path: LiveFile(info["size"], {}) for path, info in found.items()}
+    if snapshot:
+        # A file that is in the log and not on the store is an error when it is read.
+        live = {path: file for path, file in snapshot.files.items() if path in found or _is_within(path, source)}
+        live = snapshot.files if source == snapshot.root else live
     files = []
-    for path in sorted(found, key=name_order):
-        parts, kind = path.removeprefix(root.path).strip("/").split("/"), FileKind.of(path)
-        if any(part.startswith(("_", ".")) and "=" not in part for part in parts):
+    for path in sorted(live, key=name_order):
+        *folders, name = path.removeprefix(root.path).strip("/").split("/")
+        if not snapshot and (any(map(_is_hidden, folders)) or name.startswith(("_", ".")) or _NOTES.fullmatch(name)):
             continue
-        place, size = Location(source.fs, path), found[path]["size"]
+        place, kind, (size, partition) = source.at(path), FileKind.of(path), live[path]
         if size == 0 and kind.format == "parquet":
             raise StorageError(f"{place} has no bytes, as a failed write leaves a file. Write it again, or remove it.")
-        pairs = [map(unquote, part.split("=", 1)) for part in parts[:-1] if "=" in part]
-        partition = {key: None if value == _HIVE_NULL else value for key, value in pairs}
-        if size != 0 and not _NOTES.fullmatch(parts[-1]):
+        pairs = [map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder]
+        partition = partition or {key: None if value == _HIVE_NULL else value for key, value in pairs}
+        if size != 0:
             files.append(InputFile(place, str(place), kind.format or "", kind.compression, size or 0, partition))
     if not files:
         raise NoInputError(f"{source} is empty: there are no rows to read.")
-    versions = {path: _version(info) for path, info in found.items()}
-    return Listing(source, _of_one_format(source, files, input_format), versions)
+    # A log's files never change, and its table may move on while the job runs.
+    versions = {} if snapshot else {file.location.path: _version(found[file.location.path]) for file in files}
+    return Listing(source, _of_one_format(source, files, input_format), versions, snapshot)
+
+
+def _is_within(path: str, source: Location) -> bool:
+    return path.startswith(source.path + "/")
+
+
+def _is_hidden(folder: str) -> bool:
+    """A partition's key may start with _."""
+    return folder.startswith(("_", ".")) and ("=" not in folder or bool(SCRATCH.fullmatch(folder)))
 
 
 def _version(info: dict[str, Any]) -> tuple[Any, ...]:
     return tuple(map(info.get, _VERSION))
 
 
-def matching_paths(source: Location) -> list[str]:
-    with storage_errors("read", source):
-        return [source.path] if input_root(source) == source else list(source.fs.glob(source.path))
-
-
 def _find(source: Location) -> dict[str, Any]:
-    with storage_errors("read", source):
-        return {path: info for match in matching_paths(source) for path, info in _files_in(source.fs, match).items()}
+    return {path: info for found in for_each(_files_in, source.matches()) for path, info in found.items()}
 
 
-def _files_in(fs: Any, path: str) -> dict[str, Any]:
-    if fs.isfile(path) or not fs.isdir(path):
-        return {path: fs.info(path)} if fs.exists(path) else {}
-    files = fs.find(path, detail=True)
-    for link in [name for name, info in files.items() if info.get("islink")]:
-        del files[link]
-        files |= _files_in(fs, link)
-    return dict(files)
+def _files_in(place: Location) -> dict[str, Any]:
+    """Through symbolic links."""
+    if (info := place.info()) is None:
+        raise StorageError(f"Cannot read {place}: it links to nothing, or was removed just now.")
+    if info["type"] != "directory":
+        return {place.path: info}
+    files: dict[str, Any] = {}
+    for name, info in place.files().items():
+        files |= _files_in(place / name) if info.get("islink") else {(place / name).path: info}
+    return files
 
 
 def _of_one_format(source: Location, files: list[InputFile], wanted: str | None) -> list[InputFile]:

@@ -9,10 +9,12 @@ from contextlib import contextmanager
 
 from fs_distributed._core.errors import StorageError, listed
 from fs_distributed._core.files import Location, exists_error, storage_errors
+from fs_distributed._core.scratch import SCRATCH, is_abandoned, scratch_stem
 from fs_distributed._jobs.tables.formats import FileKind
-from fs_distributed._jobs.tables.listing import matching_paths
+from fs_distributed._jobs.tables.object_store import JOURNAL, busy_error, move_in, recover
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+_CLAIM, _PATIENCE = "_claimed", 2 * 24 * 3600
 _TABLE_FILE = re.compile(
     r"""([^/]+=[^/]*/)*  # Hive's folders.
     ( (part|data_)[-._]?\d[^/]*\.(parquet|csv|jsonl?|txt)(\.(gz|bz2|zst))? | (\d+|[0-9a-f]{32}-\d+)\.parquet
@@ -25,6 +27,7 @@ _TABLE_FILE = re.compile(
 def check_target(target: Location, sources: Iterable[Location], overwrite: bool) -> None:
     """Refuses, before any work, a place for a table that would cost the user something."""
     _check_apart(target, sources, may_lie_inside=False)
+    clean_up(resolved(target))
     if target.exists():
         _check_replaceable(target, overwrite)
 
@@ -33,18 +36,19 @@ def check_file_target(target: Location, sources: Iterable[Location], overwrite: 
     """The same for a model, counts or a report, and tries whether it can be written."""
     _check_apart(target, sources, may_lie_inside=target.name.startswith("_"))
     target.check_writable(overwrite)
+    clean_up(target)
     if FileKind.of(target.name.removesuffix(".json")).format and target.exists():
         raise StorageError(f"{target} is a table, which --overwrite replaces only by a table. Choose another name.")
 
 
 def _check_apart(target: Location, sources: Iterable[Location], may_lie_inside: bool) -> None:
     for source in sources:
-        matches = [Location(source.fs, path) for path in matching_paths(source)]
-        if any(_holds(target, match) for match in matches):
+        matches = source.matches() or [source]
+        if any(holds(target, match) for match in matches):
             raise StorageError(f"Writing {target} would replace the input {source}. Choose another output.")
-        if any(_holds(match, target) for match in matches) and not may_lie_inside:
+        if any(holds(match, target) for match in matches) and not may_lie_inside:
             raise StorageError(f"{target} lies inside the input {source}, and would be read as votes. Put it outside.")
-    if target.is_local and _holds(target, Location(target.fs, os.getcwd())):
+    if target.is_local and holds(target, target.at(os.getcwd())):
         raise StorageError(f"{target} holds the working folder. Choose another output.")
 
 
@@ -52,24 +56,33 @@ def _check_replaceable(target: Location, overwrite: bool) -> None:
     """Only a table is replaced: a file named as one, or a folder with nothing but the parts that engines write."""
     if not overwrite:
         raise exists_error(target)
-    with storage_errors("read", target):
-        if target.fs.isdir(target.path):
-            names = [path.removeprefix(target.path).strip("/") for path in target.fs.find(target.path)]
-            others = [name for name in names if name and not _TABLE_FILE.fullmatch(name)]
-        else:
-            others = [] if FileKind.of(target.name).format else [target.name]
-    if others:
+    if target.is_folder() or not FileKind.of(target.name).format:
+        _check_parts(target, list(target.files()) if target.is_folder() else [target.name], overwrite)
+
+
+def _check_parts(target: Location, names: list[str], overwrite: bool) -> None:
+    if any(map(JOURNAL.fullmatch, names)):
+        raise busy_error(target)
+    if names and not overwrite:
+        raise exists_error(target)
+    if others := [name for name in names if not _TABLE_FILE.fullmatch(name) and not name.endswith("/")]:
         raise StorageError(
-            f"--overwrite replaces only a table, and {target} is not one: it would delete {listed(others, 3)}. "
-            "Choose another output, or remove it yourself."
+            f"--overwrite replaces only a table of plain parts, and {target} is not one: it would delete "
+            f"{listed(others, 3)}. Choose another output, or remove it yourself."
         )
 
 
-def _holds(outer: Location, inner: Location) -> bool:
+def holds(outer: Location, inner: Location) -> bool:
     outside, inside = (
-        (os.path.realpath(place.path) if place.is_local else str(place)).rstrip("/") + "/" for place in (outer, inner)
+        (os.path.realpath(place.path) if place.is_local else _plain_url(place)).rstrip("/") + "/"
+        for place in (outer, inner)
     )
     return inside.startswith(outside)
+
+
+def _plain_url(place: Location) -> str:
+    """The same for s3:// and s3a://."""
+    return str(place.fs.unstrip_protocol(place.path))
 
 
 @contextmanager
@@ -77,25 +90,45 @@ def scratch_folder(beside: Location) -> Iterator[Location]:
     folder = beside.scratch("staging")
     try:
         with storage_errors("write", beside):
-            folder.fs.makedirs(folder.path, exist_ok=True)
+            folder.make_folder()
+            folder.fs.pipe_file((folder / _CLAIM).path, b"")  # This finds a missing bucket or right before any work.
         yield folder
     finally:
         folder.remove()
 
 
+def clean_up(target: Location) -> None:
+    """Puts right what killed jobs left at this place, and removes their scratch."""
+    with storage_errors("write", target):
+        if not _renames_folders(target):
+            recover(target)
+        beside = target.fs.ls(target.parent.path, detail=False) if target.parent.is_folder() else []
+        for left in (target.at(path.rstrip("/")) for path in beside):
+            found = SCRATCH.fullmatch(left.name)
+            if found and left.name[: found.start("purpose")] == scratch_stem(target.name):
+                if is_abandoned(left.name, _PATIENCE) and found["purpose"] == "previous" and not target.exists():
+                    _rename(left, target)
+                elif is_abandoned(left.name, _PATIENCE):
+                    left.remove()
+
+
 def resolved(target: Location) -> Location:
     """Through any symbolic link, so that staging lands on the volume that the output does."""
-    return Location(target.fs, os.path.realpath(target.path)) if target.is_local else target
+    return target.at(os.path.realpath(target.path)) if target.is_local else target
 
 
 def publish(staged: Location, target: Location, overwrite: bool) -> None:
-    """Moves a finished file or folder into place. What it replaces ends up at `staged`, or is gone."""
+    """Moves a finished file or folder from a scratch folder into place. What it replaces is at `staged`, or is gone."""
+    if not (staged.parent / _CLAIM).exists():
+        raise StorageError(f"{staged.parent} was removed while the job wrote to it, so nothing was published.")
     with storage_errors("write", target):
+        if not _renames_folders(target):
+            return _publish_by_file(staged, target, overwrite)
         if not target.exists():
             try:
                 return _rename(staged, target)
             except OSError:
-                if not (target.is_local and target.exists()):  # Unless another writer got there first.
+                if not target.exists():  # Unless another writer got there first.
                     raise
         _check_replaceable(target, overwrite)
         if target.is_local and _exchange(staged.path, target.path):
@@ -110,19 +143,27 @@ def publish(staged: Location, target: Location, overwrite: bool) -> None:
         return previous.remove()
 
 
+def _publish_by_file(staged: Location, target: Location, overwrite: bool) -> None:
+    if target.exists() and staged.is_folder() != target.is_folder():
+        raise StorageError(f"On this store a file and a folder cannot replace each other. Remove {target} first.")
+    if staged.is_folder():
+        return move_in(staged, target, lambda names: _check_parts(target, names, overwrite))
+    if target.exists():
+        _check_replaceable(target, overwrite)
+    return staged.move(target)
+
+
+def _renames_folders(place: Location) -> bool:
+    return place.is_local or getattr(place.fs, "renames_folders", False)
+
+
 def _rename(source: Location, target: Location) -> None:
-    if source.is_local:
-        return os.rename(source.path, target.path) if os.path.isdir(source.path) else source.move_to_new(target)
-    if hasattr(source.fs, "rename_tree"):
+    if not source.is_local:
         source.fs.rename_tree(source.path, target.path)
-        return None
-    # An object store only copies. The source stays whole until the copy is, and a broken copy is removed.
-    try:
-        source.fs.copy(source.path, target.path, recursive=True, on_error="raise")
-    except BaseException:
-        target.remove()
-        raise
-    return source.remove()
+    elif os.path.isdir(source.path):
+        os.rename(source.path, target.path)
+    else:
+        source.move_to_new(target)
 
 
 def _exchange(one: str, other: str) -> bool:

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 
 from fs_distributed._core.files import Location, parsing, storage_errors
 from fs_distributed._jobs.tables.formats import FileKind
+from fs_distributed._jobs.tables.readers.parquet import parquet_schema
 
 _JSON, _PARQUET, _KEY = "_fs_distributed.json", "_fs_distributed.parquet", b"fs_distributed"
 
@@ -16,10 +17,9 @@ def write_record(folder: Location, kind: FileKind, record: str) -> None:
     """Beside Parquet it is the footer of a part with no rows, because Polars reads even files that start with _."""
     if kind.format != "parquet":
         return (folder / _JSON).write(record.encode())
-    with storage_errors("write", folder):
-        first = min(path for path in folder.fs.ls(folder.path, detail=False) if path.endswith(".parquet"))
-        with folder.fs.open(first) as part:
-            schema = pq.read_schema(part)
+    first = folder / min(name for name in folder.files() if name.endswith(".parquet"))
+    with storage_errors("write", folder), folder.fs.open(first.path, cache_type="none") as part:
+        schema = parquet_schema(part)
     sink = pa.BufferOutputStream()
     with pq.ParquetWriter(sink, schema) as writer:
         writer.add_key_value_metadata({_KEY: record})

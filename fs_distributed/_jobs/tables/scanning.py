@@ -22,6 +22,10 @@ Reader: TypeAlias = Callable[[Any, Sequence[str], bool], Iterable[pa.Table]]
 
 def plan(listing: Listing, described: Sequence[Description]) -> tuple[pa.Schema, Reader, list[Split]]:
     """The table's schema, and a reader whose sources are the splits."""
+    splits = [split for part in described for split in part.splits]
+    if listing.schema is not None:
+        named = {name: name for name in listing.schema.names}
+        return listing.schema, partial(_read, listing.schema, named, named), splits
     spelling = spell_columns(listing, described)
     shapes = defaultdict[str, Shape](Shape)
     for name, shape in (pair for part in described for pair in part.shapes.items()):
@@ -31,7 +35,7 @@ def plan(listing: Listing, described: Sequence[Description]) -> tuple[pa.Schema,
         schemas = [pa.schema([shape.field(name) for name, shape in shapes.items()])]
     schema = unify(schemas + [keys for keys in [listing.partition_schema()] if keys], spelling)
     own = {name: spelling[name] for part in described for name in part.schema.names}
-    return schema, partial(_read, schema, spelling, own), [split for part in described for split in part.splits]
+    return schema, partial(_read, schema, spelling, own), splits
 
 
 def _read(

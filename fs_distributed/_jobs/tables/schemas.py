@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import pyarrow as pa
 
@@ -9,6 +10,9 @@ from fs_distributed._core.errors import ColumnError, NoInputError, listed
 from fs_distributed._core.votes.columns import is_vote_name, normal_name
 from fs_distributed._jobs.tables.listing import Listing
 from fs_distributed._jobs.tables.readers.split import Description
+
+_STILL_TRUE = (b"pandas", b"geo")
+"""Metadata that holds with more columns. Spark and others keep a whole schema there, and would read by it."""
 
 
 def spell_columns(listing: Listing, described: Sequence[Description]) -> dict[str, str]:
@@ -47,7 +51,8 @@ def _spellings(headers: Iterable[Sequence[str]]) -> dict[str, str]:
 def unify(schemas: Sequence[pa.Schema], spelling: Mapping[str, str]) -> pa.Schema:
     distinct = [schema for index, schema in enumerate(schemas) if not index or schema != schemas[index - 1]]
     if len(distinct) == 1 and all(spelling[name] == name for name in distinct[0].names):
-        return distinct[0]
+        kept = {key: value for key, value in (distinct[0].metadata or {}).items() if key in _STILL_TRUE}
+        return distinct[0].with_metadata(kept) if kept else distinct[0].remove_metadata()
     fields: dict[str, pa.Field] = {}
     for field in (field for schema in distinct for field in schema):
         first = fields.get(name := spelling[field.name], field)
@@ -70,9 +75,7 @@ def common_type(name: str, one: pa.DataType, other: pa.DataType) -> pa.DataType:
         return pa.large_string()
 
 
-def conform(
-    table: pa.Table, schema: pa.Schema, spelling: Mapping[str, str], constants: Mapping[str, str | None]
-) -> pa.Table:
+def conform(table: pa.Table, schema: pa.Schema, spelling: Mapping[str, str], constants: Mapping[str, Any]) -> pa.Table:
     """The table under `schema`, matched by name. A column that it lacks is a constant, or null."""
     if table.schema == schema:
         return table

@@ -81,7 +81,7 @@ class Writer:
 
     def join(self, folder: Location, names: list[str], target: Location) -> Written:
         """One file from the parts in `folder`, whose bytes stream through this process. Counts the guarded names."""
-        found = [path for path in folder.fs.find(folder.path) if "/part-" in path[len(folder.path) :]]
+        found = [(folder / name).path for name in folder.files() if name.startswith("part-")]
         parts, guarded = map(folder.fs.open, sorted(found, key=name_order)), 0
         with storage_errors("write", target), _create(target) as raw, compressing(raw, self.kind.compression) as sink:
             if self.kind.format == "xlsx":
