@@ -24,6 +24,7 @@ TABLES = {
     "dask-processes": "on_dask.processes",
     "spark": "on_spark.classic",
     "spark-connect": "on_spark.connect",
+    "stores": "stores.stores",
     "start-up": "scale.start_up",
     "growth": "scale.growth",
     "long-table": "scale.long_table",

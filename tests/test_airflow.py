@@ -33,8 +33,8 @@ def environment(tmp_path_factory):
 
 
 @contextmanager
-def airflow(environment, engine, root, **options):
-    env = {**environment, "AIRFLOW_VAR_FS_DISTRIBUTED_ROOT": str(root)}
+def airflow(environment, engine, root, url=None, **options):
+    env = {**environment, "AIRFLOW_VAR_FS_DISTRIBUTED_ROOT": url or str(root)}
     env["FS_DISTRIBUTED_OPTIONS"] = json.dumps({"abstain": -1, "window": 2, **options})
     command = [sys.executable, ROOT / "tests" / "airflow_runs.py", f"label_on_{engine}"]
     with subprocess.Popen(
@@ -115,6 +115,17 @@ def test_a_backfill_counted_backwards_on_a_cluster_with_functions(environment, c
     counts = [fsd.count(sample(seed=index).assign(lf_extra=lambda f: f.truth), abstain=-1) for index in range(3)]
     for index, day in enumerate(DAYS[:3]):
         assert fsd.LabelModel.load(store / f"{day}.model.json") == fsd.solve(sum(counts[max(index - 1, 0) : index + 1]))
+
+
+def test_a_day_on_s3(environment, bucket, tmp_path):
+    root = bucket.replace("s3:", "s3a:")
+    sample(seed=0).to_parquet(f"{bucket}/votes/day={DAYS[0]}/votes.parquet")
+    env = environment | {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
+    with airflow(env, "dask", tmp_path, url=root) as run_day:
+        first = run_day(DAYS[0])
+        assert (first["states"], run_day(DAYS[0])["states"]) == (SUCCESS, SUCCESS)
+    assert [path.startswith(root) for path in first["xcoms"]] == [True] * 5
+    assert_same_labels(pd.read_parquet(f"{bucket}/dask/labels/day={DAYS[0]}"), fsd.label(sample(seed=0), abstain=-1))
 
 
 def test_parsing_loads_no_engine(environment):

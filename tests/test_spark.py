@@ -122,9 +122,12 @@ def test_catalog_tables(spark, run_cli, tmp_path):
     assert (record["rows"], record["model_file"]["model"]["lfs"][-1]) == (2000, "lf_it's_${x}")
 
 
-def test_paths_that_only_hadoop_reaches(spark, run_cli, votes, tmp_path):
-    spark.conf.set("fs.viewfs.mounttable.test.link./data", tmp_path.as_uri())
-    root = "viewfs://test/data"
+@pytest.mark.parametrize("renames", ["folders", "files"])
+def test_paths_that_only_hadoop_reaches(spark, run_cli, votes, tmp_path, monkeypatch, renames):
+    if renames == "files":  # As s3a does.
+        monkeypatch.setattr("fs_distributed.spark.hadoop._WITH_FOLDERS", ())
+    spark.conf.set(f"fs.viewfs.mounttable.{renames}.link./data", tmp_path.as_uri())
+    root = f"viewfs://{renames}/data"
     for _ in range(2):
         run_cli(
             "label",

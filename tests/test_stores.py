@@ -11,15 +11,18 @@ from decimal import Decimal
 import deltalake
 import duckdb
 import fsspec
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from fsspec.implementations.local import LocalFileSystem
-from support import assert_same_labels, run, sample
+from support import assert_same_labels, cells, run, sample
 
 import fs_distributed as fsd
 from fs_distributed._core.files import locate
 from fs_distributed._jobs import job
+from fs_distributed._jobs.tables.hive import parse_folders
 
 EXPECTED = fsd.label(sample(), abstain=-1)
 
@@ -164,7 +167,71 @@ def test_a_delta_table_is_read_at_one_version_while_it_changes(cli, run_cli, tmp
     assert_same_labels(got, EXPECTED)
     assert json.loads(run_cli("show", tmp_path / "out", "--json"))["snapshot"]["version"] == 2
     with pytest.raises(SystemExit, match="only a table of plain parts"):
-        cli("label", tmp_path / "day", table, "--abstain=-1", "--prefix=new_", "--overwrite")
+        cli("label", tmp_path / "day", table, "--abstain=-1", "--prefix=new_", "--overwrite", "--output-format=csv")
+
+
+SHOPS = ["a b/c=%", "é:1", None]
+
+
+def read_table(url, form):
+    if form == "delta":
+        return deltalake.DeltaTable(url, storage_options={"allow_http": "true"}).to_pandas()
+    return pd.concat(
+        pd.read_parquet((place := locate(url) / name).fs.open(place.path)).assign(**parse_folders(name.split("/")))
+        for name in locate(url).files()
+        if "/part-" in name
+    )
+
+
+@pytest.mark.parametrize("form", ["parquet", "delta"])
+@pytest.mark.parametrize(("first", "second"), [("dask", "spark"), ("spark", "dask"), ("s3", "s3")])
+def test_only_the_partitions_written_are_replaced(run_cli, spark, bucket, tmp_path, form, first, second):
+    def label(frame, engine, *options):
+        frame.to_parquet(tmp_path / "in.parquet", index=False)
+        options = (*options, f"--output-format={form}", f"--engine={engine.replace('s3', 'dask')}")
+        run_cli("label", tmp_path / "in.parquet", out, "--abstain=-1", *options)
+
+    out = f"{bucket}/out" if first == "s3" else str(tmp_path / "out 1%")
+    frame = sample().assign(shop=pd.array([SHOPS[i % 3] for i in range(2000)], "string"), run=1)
+    label(frame, first, "--partition-by=SHOP")
+    again = frame[frame.id % 3 != 1][:100].assign(run=2)
+    with pytest.raises(SystemExit, match="exists"):
+        label(again, second, "--partition-by=shop")
+    with pytest.raises(SystemExit, match="partitioned by"):
+        label(again, second, "--partition-by=truth", "--overwrite")
+    label(again, second, "--partition-by=shop", "--overwrite")
+    got = read_table(out, form).sort_values("id")
+    expected = pd.concat([fsd.label(frame, abstain=-1)[1::3], fsd.label(again, abstain=-1)]).sort_values("id")
+    assert (cells(got.shop), got.run.tolist()) == (cells(expected.shop), expected.run.tolist())
+    assert_same_labels(got[list(expected)], expected)
+    assert json.loads(run_cli("show", out, "--json"))["rows"] in (100, 2000)
+    assert json.loads(run_cli("count", out, tmp_path / "counts.npz", "--json"))["rows"] == len(expected)
+
+
+def test_a_delta_output_is_replaced_in_one_commit_and_keeps_its_history(cli, tmp_path):
+    moment = pd.Timestamp("2027-01-02 03:04:05.678901").as_unit("us")
+    others = {"naive": moment, "zoned": moment.tz_localize("Asia/Tokyo"), "price": Decimal("1.25"), "raw": b"\xff"}
+    frame = sample().assign(**others, small=np.uint8(200), tags=[["a"]] * 2000)
+    frame.to_parquet(source := tmp_path / "in.parquet")
+    cli("label", source, out := tmp_path / "out", "--abstain=-1", "--output-format=delta", "--partition-by=truth")
+    cli("label", source, out, "--abstain=-1", "--overwrite", "--no-probabilities")
+    table = deltalake.DeltaTable(out)
+    assert (table.version(), table.metadata().partition_columns) == (1, ["truth"])
+    assert [name for name in table.to_pandas() if name.startswith("fs_")] == ["fs_label", "fs_confidence", "fs_n_votes"]
+    assert table.to_pandas()[[*others, "small"]].drop_duplicates().to_dict("records") == [others | {"small": 200}]
+    assert_same_labels(deltalake.DeltaTable(out, version=0).to_pandas()[list(EXPECTED)], EXPECTED)
+    with pytest.raises(SystemExit, match="differ from the output in 'fs_proba_0'"):
+        cli("label", source, out, "--abstain=-1", "--overwrite", "--partition-by=truth")
+    table.alter.add_constraint({"known": "id >= 0"})
+    with pytest.raises(SystemExit, match="constraints"):
+        cli("label", source, out, "--abstain=-1", "--overwrite")
+
+
+def test_more_partitions_than_open_files(run_cli, tmp_path):
+    frame = sample().assign(day=lambda f: f.id % 150)
+    frame.to_parquet(tmp_path / "in.parquet", row_group_size=500)
+    run_cli("label", tmp_path / "in.parquet", tmp_path / "out", "--abstain=-1", "--partition-by=day")
+    assert_same_labels(pd.read_parquet(tmp_path / "out")[list(EXPECTED)], EXPECTED)
 
 
 def test_a_delta_table_on_s3_that_gained_a_column(run_cli, bucket):
@@ -227,6 +294,35 @@ def test_sparks_parquet_comes_back_with_its_types_and_values(cli, spark, tmp_pat
     found = duckdb.sql(f"SELECT DISTINCT epoch_us(t), price, bytes FROM '{tmp_path}/out/*.parquet'").fetchall()
     moment = pa.scalar(datetime.max.replace(tzinfo=UTC)).value
     assert found == [(moment, Decimal("1.25"), b"\x00\xff")]
+
+
+def test_arrows_parquet_comes_back_with_its_types_and_values(cli, tmp_path):
+    others = {
+        f"{unit} {zone}": pa.scalar(1_234_567_891, pa.timestamp(unit, zone))
+        for unit in ("ms", "us", "ns")
+        for zone in (None, "Asia/Tokyo")
+    }
+    others |= {
+        "hash": pa.scalar(2**64 - 1, pa.uint64()),
+        "took": pa.scalar(7, pa.duration("ns")),
+        "raw": pa.scalar(b"\xff"),
+    }
+    others |= {"nested": pa.scalar({"at": [1]}, pa.struct({"at": pa.list_(pa.timestamp("ns"))}))}
+    table = pa.table({**sample(), **{name: pa.repeat(cell, 2000) for name, cell in others.items()}})
+    pq.write_table(table, source := tmp_path / "in.parquet")
+    cli("label", source, tmp_path / "out", "--abstain=-1")
+    assert pq.read_table(tmp_path / "out", columns=table.column_names).equals(pq.read_table(source))
+    with pytest.raises(SystemExit, match=r"'ns None'.*would lose data"):
+        cli("label", source, tmp_path / "delta", "--abstain=-1", "--output-format=delta", "--columns=id,ns*")
+
+
+def test_columns_chooses_what_is_written_and_reads_no_other(cli, tmp_path):
+    table = pa.Table.from_pandas(sample().assign(text="sound"))
+    plain = {"compression": None, "use_dictionary": False, "write_statistics": False}
+    pq.write_table(table, file := tmp_path / "in.parquet", write_page_checksum=True, **plain)
+    file.write_bytes(file.read_bytes().replace(b"sound", b"round", 1))  # Reading this column would fail.
+    cli("label", file, tmp_path / "out", "--abstain=-1", "--columns=ID")
+    assert_same_labels(pd.read_parquet(tmp_path / "out"), EXPECTED.filter(regex="^(id|fs_)"))
 
 
 def test_text_from_spark_keeps_microseconds_whatever_the_session_compresses(run_cli, spark, tmp_path):

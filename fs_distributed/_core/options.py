@@ -98,7 +98,15 @@ class InputOptions(TypedDict, total=False):
 
 
 class PublishOptions(TypedDict, total=False):
-    output_format: Annotated[str | None, Option("str", "parquet (default), csv or jsonl, for an output folder.")]
+    output_format: Annotated[str | None, Option("str", "parquet (default), delta, csv or jsonl, for a folder.")]
+    columns: Annotated[
+        str | Sequence[str] | None,
+        Option("list", "The input's columns to keep, as names or a glob. Default: all.", "A,B"),
+    ]
+    partition_by: Annotated[
+        str | Sequence[str] | None,
+        Option("list", "Columns to partition by. Only the partitions written are replaced.", "A,B"),
+    ]
     overwrite: Annotated[bool, Option("bool", "Whether to replace an existing output.", "FLAG", False)]
 
 

@@ -44,6 +44,6 @@ def to_arguments(options: Mapping[str, Any]) -> list[str]:
         elif value is None:
             arguments += ["--abstain="] * (name == "abstain")
         elif value is not UNSET:
-            value = [value] if name == "lfs" and isinstance(value, str) else value
+            value = [value] if name in ("lfs", "columns", "partition_by") and isinstance(value, str) else value
             arguments.append(f"{flag(name)}={value if isinstance(value, str) else json.dumps(value)}")
     return arguments

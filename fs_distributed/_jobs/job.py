@@ -30,6 +30,7 @@ from fs_distributed._core.options import (
     described,
     only,
 )
+from fs_distributed._core.votes.columns import matching, select_columns
 from fs_distributed._jobs.session import CATALOG, Progress, Session
 from fs_distributed._jobs.tables.formats import FileKind
 from fs_distributed._jobs.tables.listing import Listing, list_files
@@ -58,6 +59,8 @@ class Job:
     outcome: Outcome = field(default_factory=Outcome)
     listings: list[Listing] = field(default_factory=list)
     """The source's files, as they were when the job began to read them."""
+    unwanted: list[Any] = field(default_factory=list)
+    """The source's columns that the option `columns` leaves out of the output."""
 
     @classmethod
     @contextmanager
@@ -106,12 +109,25 @@ class Job:
         else:
             self.listings.append(list_files(self.session.locate(self.source), self.options.get("input_format")))
             frame = self.session.read(self.listings[-1], only(self.options, InputOptions))
+        self.unwanted[:] = self._unwanted(frame.columns)
         if (file := self.options.get("functions")) is None:
             return frame
         from fs_distributed._api.functions.applying import apply  # It loads pandas.
 
         voted: Frame = apply(frame, self.session.locate(file), on_error=self.options.get("on_error", "raise"))
         return voted
+
+    def _unwanted(self, available: list[Any]) -> list[Any]:
+        if (wanted := self.options.get("columns")) is None:
+            return []
+        kept = select_columns(available, wanted, "columns") + matching(
+            available, self.options.get("partition_by") or []
+        )
+        return [name for name in available if name not in kept]
+
+    def _kept(self, frame: Frame) -> Frame:
+        """The engines then read only these columns, and the votes."""
+        return frame.select([name for name in frame.columns if name not in self.unwanted]) if self.unwanted else frame
 
     def staged(self, frame: Frame, scratch: Location) -> Frame:
         """Writes out the votes of `functions`, so that each runs once on a row however many passes follow."""
@@ -156,7 +172,7 @@ class Job:
             if self.options.get("on_error") == "abstain":
                 frame = self.staged(frame, target.scratch)
             self.session.announce("Writing")
-            self.outcome.written = target.publish(frame, None, self._record)
+            self.outcome.written = target.publish(self._kept(frame), None, self._record)
         return self.outcome
 
     def label(self, output: object, model: object = None, save_model: object = None) -> Outcome:
@@ -181,7 +197,9 @@ class Job:
                         saving.enter_context(model_target.drafted(fitted.to_bytes(), options.get("overwrite", False)))
                     return self._record(written)
 
-                self.outcome.written = target.publish(labeled, options.get("prefix", PREFIX) + "label", record)
+                self.outcome.written = target.publish(
+                    self._kept(labeled), options.get("prefix", PREFIX) + "label", record
+                )
         return self.outcome
 
     def _record(self, written: Written) -> str:

@@ -67,15 +67,17 @@ class DaskSession(Session):
         graph, sources = dict(frame.native.graph), frame.native.sources
         keys = [(f"fs-part-{folder.parent.name}-{folder.name}", index) for index in range(len(sources))]
         for key, source in zip(keys, sources, strict=True):
-            target = folder / f"part-{key[1]:0{max(5, len(str(len(sources))))}}.{writer.part_format}"
-            graph[key] = Task(key, _pair, TaskRef(source), DataNode(None, target))
-        return tree_reduce(graph, keys, partial(_write, frame.reader, frame.schema, writer), merge_written, self._run)
+            name = f"part-{key[1]:0{max(5, len(str(len(sources))))}}"
+            graph[key] = Task(key, _pair, TaskRef(source), DataNode(None, name))
+        return tree_reduce(
+            graph, keys, partial(_write, frame.reader, frame.schema, writer, folder), merge_written, self._run
+        )
 
 
-def _pair(source: Any, target: Location) -> tuple[Any, Location]:
-    return source, target
+def _pair(source: Any, name: str) -> tuple[Any, str]:
+    return source, name
 
 
-def _write(reader: Reader, schema: pa.Schema, writer: Writer, job: tuple[Any, Location]) -> Written:
-    source, target = job
-    return writer.write_part(reader(source, schema.names, False), schema, target)
+def _write(reader: Reader, schema: pa.Schema, writer: Writer, folder: Location, job: tuple[Any, str]) -> Written:
+    source, name = job
+    return writer.write_part(reader(source, schema.names, False), schema, folder, name)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+from pyspark.errors import PySparkException
 from pyspark.sql import functions, types
 from pyspark.sql.pandas.functions import pandas_udf
 from pyspark.sql.pandas.types import from_arrow_schema, from_arrow_type
@@ -157,12 +158,12 @@ def _generated(n_columns: int) -> list[str]:
 def _compilable_methods(session: Any) -> Iterator[None]:
     """HotSpot interprets any method over 8,000 bytes, ten times slower. This has Spark split the packing instead."""
     setting = "spark.sql.codegen.hugeMethodLimit"
-    before = session.conf.get(setting)
-    session.conf.set(setting, "8000")
-    try:
+    with ExitStack() as undo:
+        with suppress(PySparkException):  # Serverless Spark forbids the setting, and counts rightly without it.
+            before = session.conf.get(setting)
+            session.conf.set(setting, "8000")
+            undo.callback(session.conf.set, setting, before)
         yield
-    finally:
-        session.conf.set(setting, before)
 
 
 def _on_parts(

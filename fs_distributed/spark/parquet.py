@@ -12,11 +12,14 @@ from pyspark.sql.pandas.types import from_arrow_type
 
 from fs_distributed._core.errors import ColumnError
 from fs_distributed._core.files import Location
+from fs_distributed._jobs.tables.json_values import is_json
 from fs_distributed._jobs.tables.listing import InputFile, Listing, input_root
 from fs_distributed._jobs.tables.readers.split import Description
 from fs_distributed._jobs.tables.schemas import common_type, spell_columns
 from fs_distributed.spark.batches import arrow_type
 from fs_distributed.spark.errors import marked
+
+_NOT_SPARKS = re.compile(r"timestamp\[(?!us\]|us, tz=UTC\])|\b(uint\d+|time\d+|duration|halffloat|decimal256)\b|^null$")
 
 
 def spark_url(place: Location) -> str:
@@ -26,6 +29,12 @@ def spark_url(place: Location) -> str:
 def literal_urls(files: Iterable[InputFile]) -> list[str]:
     """Spark takes every path for a glob."""
     return [re.sub(r"([\\*?\[\]{}])", r"\\\1", spark_url(file.location)) for file in files]
+
+
+def needs_arrow(listing: Listing, described: Sequence[Description]) -> bool:
+    """Whether Spark would refuse or retype a column, and our own reader can take its place."""
+    fields = (field for part in described for field in part.schema)
+    return listing.source.is_local and any(is_json(field) or _NOT_SPARKS.search(str(field.type)) for field in fields)
 
 
 def read_parquet(session: Any, listing: Listing, described: Sequence[Description]) -> Any:

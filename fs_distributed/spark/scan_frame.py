@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,6 +13,7 @@ from typing import Any, TypeAlias
 from urllib.parse import unquote
 
 import pyarrow as pa
+from pyspark import TaskContext
 from pyspark.sql import functions
 
 from fs_distributed._api.frame import Frame, Merge, Reduce, Result
@@ -21,6 +23,8 @@ from fs_distributed._jobs.tables.listing import InputFile
 from fs_distributed._jobs.tables.readers import describe
 from fs_distributed._jobs.tables.readers.split import Description, Split
 from fs_distributed._jobs.tables.scanning import Reader, ScanFrame
+from fs_distributed._jobs.tables.schemas import conform, portable_field
+from fs_distributed._jobs.tables.writers import Writer, Written, merge_written
 from fs_distributed.spark.batches import Stage
 from fs_distributed.spark.frame import SparkFrame, file_order, spark_schema
 from fs_distributed.spark.map_reduce import map_reduce
@@ -125,8 +129,37 @@ class SparkScan(ScanFrame):
         )
 
     def in_jvm(self) -> SparkFrame:
-        schema = spark_schema(self.schema)
-        return SparkFrame(self.stream(partial(_batches, schema.names, self.schema), schema).toDF(*self.columns))
+        schema = spark_schema(portable := pa.schema(map(portable_field, self.schema)))
+        return SparkFrame(self.stream(partial(_batches, schema.names, portable), schema).toDF(*self.columns))
+
+    def write(self, folder: Location, writer: Writer) -> Written:
+        """From the workers, with no type lost in the JVM.
+
+        Each attempt at a task has a folder of its own, and only those whose result Spark kept are moved into place.
+        """
+        attempts = folder.scratch("draft")
+        step = partial(_attempt, writer, self.schema, attempts)
+        results = map_reduce(
+            self.native.frame, partial(_run, self.native.splits, self.reader, self.columns, False, step), _chained
+        )
+        for attempt, _ in results:
+            for name in (attempts / attempt).files():
+                (folder / name).parent.make_folder()
+                (attempts / attempt / name).move(folder / name)
+        return merge_written(written for _, written in results)
+
+
+def _attempt(
+    writer: Writer, schema: pa.Schema, attempts: Location, tables: Iterable[pa.Table]
+) -> list[tuple[str, Written]]:
+    task = TaskContext.get()
+    assert task
+    (folder := attempts / secrets.token_hex(8)).make_folder()
+    return [(folder.name, writer.write_part(tables, schema, folder, f"part-{task.partitionId():05}"))]
+
+
+def _chained(parts: list[list[Any]]) -> list[Any]:
+    return [result for part in parts for result in part]
 
 
 def _run(
@@ -141,7 +174,5 @@ def _run(
 
 
 def _batches(names: Sequence[str], schema: pa.Schema, tables: Iterable[pa.Table]) -> Iterator[pa.RecordBatch]:
-    """The JVM takes no text with 64-bit offsets where it expects the other kind."""
-    plain = pa.schema([f.with_type(pa.string()) if f.type == pa.large_string() else f for f in schema])
     for table in tables:
-        yield from table.cast(plain).rename_columns(names).combine_chunks().to_batches(1 << 16)
+        yield from conform(table, schema, {}, {}).rename_columns(names).combine_chunks().to_batches(1 << 16)

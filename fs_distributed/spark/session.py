@@ -25,7 +25,7 @@ from fs_distributed._jobs.tables.writers import Writer, Written
 from fs_distributed.spark.catalog import CatalogTable, identifier
 from fs_distributed.spark.errors import typed_errors
 from fs_distributed.spark.frame import SparkFrame
-from fs_distributed.spark.parquet import read_parquet
+from fs_distributed.spark.parquet import needs_arrow, read_parquet
 from fs_distributed.spark.scan_frame import SparkScan, Tasks, describe_on_executors
 from fs_distributed.spark.writing import write_parts
 
@@ -75,7 +75,7 @@ class SparkTables(Session):
             described = describe_on_executors(self.spark, listing.files, options)
         else:
             described = [part for (part,) in for_each(partial(describe, options), listing.files)]
-        if listing.format == "parquet" and listing.schema is None:
+        if listing.format == "parquet" and listing.schema is None and not needs_arrow(listing, described):
             return SparkFrame(read_parquet(self.spark, listing, described))
         schema, reader, splits = plan(listing, described)
         return SparkScan(Tasks.of(self.spark, splits), schema, reader)

@@ -17,11 +17,13 @@ from fs_distributed.spark.scan_frame import SparkScan
 
 def write_parts(frame: Frame, folder: Location, writer: Writer) -> Written:
     assert isinstance(frame, SparkFrame | SparkScan)
-    if writer.kind.format != "parquet":
+    if writer.kind.format != "parquet" or writer.partition_by:  # Spark has types that Arrow lacks.
         writer.check(frame.schema)
+    if isinstance(frame, SparkScan) and folder.is_local:
+        return frame.write(folder, writer)
     if writer.part_format == "parquet":
         rows, written = observed(frame, writer.label)
-        rows.write.parquet(spark_url(folder))
+        rows.write.partitionBy(*writer.partition_by).parquet(spark_url(folder))
     else:
         schema = ", ".join(["text string", *(f"{name} long" for name in Written._fields)])
         lines, observation = frame.stream(partial(_lines, writer, frame.schema), schema), Observation()

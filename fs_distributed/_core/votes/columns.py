@@ -49,19 +49,24 @@ def vote_columns(available: Sequence[Any], lfs: Selection) -> list[Any]:
         chosen = chosen or matching(available, _LISTS)
         problem = "No column is named lf_... or lf<digit>..., so none is known to vote"
     else:
-        chosen, literal = [], {str(name) for name in available}
-        wanted = [lfs] if isinstance(lfs, str) else list(lfs)
-        globs = [name for name in wanted if _is_glob(str(name)) and name not in literal]
-        for glob in globs:
-            if not (found := matching(available, glob)):
-                raise ColumnError(f"lfs={glob!r} matches no column. The columns are {listed(available)}.")
-            chosen += found
-        chosen += find_columns(available, [name for name in wanted if name not in globs], "lfs= names")
-        chosen = list(dict.fromkeys(chosen))
+        chosen = select_columns(available, lfs, "lfs")
         problem = "lfs= is empty"
     if not chosen:
         raise ColumnError(f"{problem}. Choose among {listed(available)} with lfs= (names or a glob).")
     return find_columns(available, chosen, "lfs= names")
+
+
+def select_columns(available: Sequence[Any], selection: str | Sequence[Any], option: str) -> list[Any]:
+    """The columns for an option's names and globs, each of which must find one."""
+    chosen, literal = [], {str(name) for name in available}
+    wanted = [selection] if isinstance(selection, str) else list(selection)
+    globs = [name for name in wanted if _is_glob(str(name)) and name not in literal]
+    for glob in globs:
+        if not (found := matching(available, glob)):
+            raise ColumnError(f"{option}={glob!r} matches no column. The columns are {listed(available)}.")
+        chosen += found
+    chosen += find_columns(available, [name for name in wanted if name not in globs], f"{option}= names")
+    return list(dict.fromkeys(chosen))
 
 
 def left_out(available: Iterable[Any], voting: Iterable[Any]) -> list[Any]:

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from glob import has_magic
 from itertools import takewhile
 from typing import Any
-from urllib.parse import unquote
 
 import pyarrow as pa
 
@@ -19,10 +18,10 @@ from fs_distributed._core.options import choice
 from fs_distributed._core.scratch import SCRATCH
 from fs_distributed._core.values import name_order
 from fs_distributed._jobs.tables.formats import FORMATS, FileKind, decompressing
+from fs_distributed._jobs.tables.hive import parse_folders
 from fs_distributed._jobs.tables.object_store import JOURNAL, busy_error
 from fs_distributed._jobs.tables.snapshots import LiveFile, Snapshot, take_snapshot
 
-_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _NOTES = re.compile(
     r"(readme|licen[cs]e|notes?|changelog|thumbs|desktop)(\.(txt|db|ini))?|~\$.*|.*_\$folder\$"
@@ -129,8 +128,7 @@ def list_files(source: Location, input_format: str | None = None) -> Listing:
         place, kind, (size, partition) = source.at(path), FileKind.of(path), live[path]
         if size == 0 and kind.format == "parquet":
             raise StorageError(f"{place} has no bytes, as a failed write leaves a file. Write it again, or remove it.")
-        pairs = [map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder]
-        partition = partition or {key: None if value == _HIVE_NULL else value for key, value in pairs}
+        partition = partition or parse_folders(folders)
         if size != 0:
             files.append(InputFile(place, str(place), kind.format or "", kind.compression, size or 0, partition))
     if not files:

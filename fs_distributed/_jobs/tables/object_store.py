@@ -22,8 +22,8 @@ def move_in(staged: Location, target: Location, check: Callable[[list[str]], Non
     """`check` is given the names that would be replaced."""
     names, old = list(staged.files()), list(target.files())
     check(old)
-    token = f"-{secrets.token_hex(4)}" * bool(old)
-    parts = {name: re.sub(r"(?=\.)|$", token, name, count=1) for name in names if not name.startswith("_")}
+    token, taken = f"-{secrets.token_hex(4)}.", set(old)
+    parts = {name: name.replace(".", token, name in taken) for name in names if not name.startswith("_")}
     ending = posixpath.splitext(next(iter(parts)))[1]
     # It is neither Parquet nor gzip.
     journal = target / f"0-INCOMPLETE-{new_owner()}{ending}{'.gz' * (ending != '.parquet')}"

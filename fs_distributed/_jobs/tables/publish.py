@@ -24,24 +24,16 @@ _TABLE_FILE = re.compile(
 )
 
 
-def check_target(target: Location, sources: Iterable[Location], overwrite: bool) -> None:
-    """Refuses, before any work, a place for a table that would cost the user something."""
-    _check_apart(target, sources, may_lie_inside=False)
-    clean_up(resolved(target))
-    if target.exists():
-        _check_replaceable(target, overwrite)
-
-
 def check_file_target(target: Location, sources: Iterable[Location], overwrite: bool) -> None:
-    """The same for a model, counts or a report, and tries whether it can be written."""
-    _check_apart(target, sources, may_lie_inside=target.name.startswith("_"))
+    """Refuses, before any work, a place for a model, counts or a report that is taken or cannot be written."""
+    check_apart(target, sources, may_lie_inside=target.name.startswith("_"))
     target.check_writable(overwrite)
     clean_up(target)
     if FileKind.of(target.name.removesuffix(".json")).format and target.exists():
         raise StorageError(f"{target} is a table, which --overwrite replaces only by a table. Choose another name.")
 
 
-def _check_apart(target: Location, sources: Iterable[Location], may_lie_inside: bool) -> None:
+def check_apart(target: Location, sources: Iterable[Location], may_lie_inside: bool = False) -> None:
     for source in sources:
         matches = source.matches() or [source]
         if any(holds(target, match) for match in matches):
@@ -52,8 +44,10 @@ def _check_apart(target: Location, sources: Iterable[Location], may_lie_inside: 
         raise StorageError(f"{target} holds the working folder. Choose another output.")
 
 
-def _check_replaceable(target: Location, overwrite: bool) -> None:
+def check_replaceable(target: Location, overwrite: bool) -> None:
     """Only a table is replaced: a file named as one, or a folder with nothing but the parts that engines write."""
+    if not target.exists():
+        return
     if not overwrite:
         raise exists_error(target)
     if target.is_folder() or not FileKind.of(target.name).format:
@@ -97,6 +91,12 @@ def scratch_folder(beside: Location) -> Iterator[Location]:
         folder.remove()
 
 
+def check_claim(scratch: Location) -> None:
+    """Had someone taken it for a killed job's, later parts would have made it anew, without the earlier ones."""
+    if not (scratch / _CLAIM).exists():
+        raise StorageError(f"{scratch} was removed while the job wrote to it, so nothing was published.")
+
+
 def clean_up(target: Location) -> None:
     """Puts right what killed jobs left at this place, and removes their scratch."""
     with storage_errors("write", target):
@@ -118,9 +118,7 @@ def resolved(target: Location) -> Location:
 
 
 def publish(staged: Location, target: Location, overwrite: bool) -> None:
-    """Moves a finished file or folder from a scratch folder into place. What it replaces is at `staged`, or is gone."""
-    if not (staged.parent / _CLAIM).exists():
-        raise StorageError(f"{staged.parent} was removed while the job wrote to it, so nothing was published.")
+    """Moves a finished file or folder into place. What it replaces ends up at `staged`, or is gone."""
     with storage_errors("write", target):
         if not _renames_folders(target):
             return _publish_by_file(staged, target, overwrite)
@@ -130,7 +128,7 @@ def publish(staged: Location, target: Location, overwrite: bool) -> None:
             except OSError:
                 if not target.exists():  # Unless another writer got there first.
                     raise
-        _check_replaceable(target, overwrite)
+        check_replaceable(target, overwrite)
         if target.is_local and _exchange(staged.path, target.path):
             return None
         previous = target.scratch("previous")
@@ -148,8 +146,7 @@ def _publish_by_file(staged: Location, target: Location, overwrite: bool) -> Non
         raise StorageError(f"On this store a file and a folder cannot replace each other. Remove {target} first.")
     if staged.is_folder():
         return move_in(staged, target, lambda names: _check_parts(target, names, overwrite))
-    if target.exists():
-        _check_replaceable(target, overwrite)
+    check_replaceable(target, overwrite)
     return staged.move(target)
 
 

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fs_distributed._core.files import Location, parsing, storage_errors
+from fs_distributed._jobs.tables import delta
 from fs_distributed._jobs.tables.formats import FileKind
 from fs_distributed._jobs.tables.readers.parquet import parquet_schema
 
@@ -35,11 +36,16 @@ def _sidecar(file: Location) -> Location:
 
 
 def _find(output: Location) -> Location | None:
-    return next((file for file in (output / _PARQUET, output / _JSON, _sidecar(output)) if file.exists()), None)
+    """Of a partitioned folder, it is the last partition's."""
+    nested = [output / name for name in output.files() if "=" in name and name.endswith("/" + _PARQUET)]
+    found = [output / _PARQUET, output / _JSON, _sidecar(output), *sorted(nested, key=lambda file: file.path)[-1:]]
+    return next((file for file in found if file.exists()), None)
 
 
 def read_record(output: Location) -> dict[str, Any]:
     """Empty for anything that a job did not write."""
+    if (output / delta.LOG).exists():
+        return delta.read_record(output)
     if (file := _find(output)) is None:
         return {}
     with parsing(str(file), "record"):

@@ -8,9 +8,19 @@ import pyarrow as pa
 
 from fs_distributed._core.errors import ColumnError, NoInputError, listed
 from fs_distributed._core.votes.columns import is_vote_name, normal_name
+from fs_distributed._jobs.tables.json_values import is_json
 from fs_distributed._jobs.tables.listing import Listing
 from fs_distributed._jobs.tables.readers.split import Description
 
+_PORTABLE = {
+    pa.uint8(): pa.int16(),
+    pa.uint16(): pa.int32(),
+    pa.uint32(): pa.int64(),
+    pa.uint64(): pa.decimal128(20),
+    **dict.fromkeys([pa.null(), pa.large_string(), pa.string_view()], pa.string()),
+    pa.large_binary(): pa.binary(),
+    pa.float16(): pa.float32(),
+}
 _STILL_TRUE = (b"pandas", b"geo")
 """Metadata that holds with more columns. Spark and others keep a whole schema there, and would read by it."""
 
@@ -75,6 +85,24 @@ def common_type(name: str, one: pa.DataType, other: pa.DataType) -> pa.DataType:
         return pa.large_string()
 
 
+def portable_field(field: pa.Field) -> pa.Field:
+    """With the type, among the few of Spark and Delta, that holds the same values."""
+    kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+    if pa.types.is_struct(kind):
+        kind = pa.struct(map(portable_field, kind))
+    elif pa.types.is_map(kind):
+        kind = pa.map_(portable_field(kind.key_field).with_nullable(False), portable_field(kind.item_field))
+    elif pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+        kind = pa.list_(portable_field(kind.value_field))
+    elif pa.types.is_timestamp(kind):
+        kind = pa.timestamp("us", kind.tz and "UTC")
+    elif pa.types.is_time(kind) or pa.types.is_duration(kind):
+        raise ColumnError(
+            f"Column {field.name!r} is {kind}, for which Spark and Delta have no type. Write Parquet on Dask."
+        )
+    return pa.field(field.name, _PORTABLE.get(kind, kind), metadata=field.metadata if is_json(field) else None)
+
+
 def conform(table: pa.Table, schema: pa.Schema, spelling: Mapping[str, str], constants: Mapping[str, Any]) -> pa.Table:
     """The table under `schema`, matched by name. A column that it lacks is a constant, or null."""
     if table.schema == schema:
@@ -95,6 +123,6 @@ def _cast(column: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:
         return column.cast(field.type)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         raise ColumnError(
-            f"Column {field.name!r} is {column.type} in one file and {field.type} in another, which cannot hold "
-            f"its values ({error}). Make them agree."
+            f"Column {field.name!r} is {column.type} in one file and {field.type} in another, or in the output, which "
+            f"cannot hold its values ({error}). Make them agree."
         ) from None

@@ -1,32 +1,20 @@
 """Tables whose log says which of their files are live. One snapshot is taken, and both passes read it."""
 
 import json
-import os
-import posixpath
 import re
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection
+from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import pyarrow as pa
 
-from fs_distributed._core.errors import FlyingSquidError, StorageError, require_extra
+from fs_distributed._core.errors import StorageError
 from fs_distributed._core.files import Location, locate, parsing
+from fs_distributed._jobs.tables import delta
 
 _LOGS = {"_delta_log": "Delta", "_spark_metadata": "Spark streaming", ".hoodie": "Hudi", "metadata": "Iceberg"}
 _IN_LOG = re.compile(r"(?:^|/)(_delta_log|_spark_metadata|\.hoodie|metadata(?=/[^/]*\.metadata\.json(\.gz)?$))/")
-_DELTA_OPTIONS = {
-    "key": "aws_access_key_id",
-    "secret": "aws_secret_access_key",
-    "token": "aws_session_token",
-    "endpoint_url": "aws_endpoint_url",
-    "region_name": "aws_region",
-    "account_name": "azure_storage_account_name",
-    "account_key": "azure_storage_account_key",
-    "sas_token": "azure_storage_sas_token",
-}
-"""From fsspec's storage options to those of deltalake."""
 
 
 class LiveFile(NamedTuple):
@@ -55,7 +43,7 @@ def take_snapshot(root: Location, found: Collection[str]) -> Snapshot | None:
     if kind == "Spark streaming":
         return _stream(log)
     raise StorageError(
-        f"{table} is a {kind} table, and only its log says which files are live. Read it from a Spark catalog as "
+        f"{table} is a table of {kind}, whose log alone says which files are live. Read it from a Spark catalog as "
         "table:NAME, or load it as a frame and call fsd.label."
     )
 
@@ -86,31 +74,10 @@ def _stream(log: Location) -> Snapshot:
 
 
 def _delta(root: Location) -> Snapshot:
-    require_extra("delta", "deltalake")
-    from deltalake import DeltaTable
-
-    given = root.fs.storage_options | root.fs.storage_options.get("client_kwargs", {})
-    options = {_DELTA_OPTIONS[name]: value for name, value in given.items() if name in _DELTA_OPTIONS and value}
-    if options.get("aws_endpoint_url", os.environ.get("AWS_ENDPOINT_URL", "")).startswith("http:"):
-        options["aws_allow_http"] = "true"
-    with _library_errors(root):
-        table = DeltaTable(str(root), storage_options=options)
+    table, files = delta.open_table(root), {}
+    with delta.delta_errors("read", root):
         table.to_pyarrow_dataset()  # It refuses the features under which the files do not hold the rows as they are.
-        schema, actions = pa.schema(table.schema().to_arrow()), pa.table(table.get_add_actions())
-    files = {}
-    for action in actions.select({"path", "size_bytes", "partition"} & set(actions.column_names)).to_pylist():
-        path = unquote(action["path"])
-        path = locate(path).path if "://" in path else posixpath.join(root.path, path)
-        files[path] = LiveFile(action["size_bytes"], action.get("partition") or {})
-    return Snapshot(root, files, schema, {"format": "delta", "id": table.metadata().id, "version": table.version()})
-
-
-@contextmanager
-def _library_errors(root: Location) -> Iterator[None]:
-    try:
-        yield
-    except FlyingSquidError:
-        raise
-    except Exception as error:
-        reason = " ".join(str(error).split())[:300]
-        raise StorageError(f"Cannot read the Delta table {root}: {reason} On Spark, read it as table:NAME.") from None
+        for path, size, partition in delta.live_files(table):
+            files[locate(path).path if "://" in path else (root / path).path] = LiveFile(size, partition)
+        record = {"format": "delta", "id": table.metadata().id, "version": table.version()}
+        return Snapshot(root, files, pa.schema(table.schema().to_arrow()), record)

@@ -1,20 +1,25 @@
 """Writes a stream of Arrow tables as one part, and joins parts into one file. Both engines write text through these."""
 
 import shutil
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fs_distributed._core.errors import ColumnError
+from fs_distributed._core.errors import ColumnError, LimitError
 from fs_distributed._core.files import Location, storage_errors
 from fs_distributed._core.values import name_order
+from fs_distributed._jobs.tables import hive
 from fs_distributed._jobs.tables.formats import FileKind, compressing
+from fs_distributed._jobs.tables.schemas import conform, portable_field
 from fs_distributed._jobs.tables.writers import delimited, excel, json_lines
 
 _TEXT_BYTES = 1 << 23
+_OPEN_FILES, _MAX_PARTITIONS = 100, 10_000
 
 
 class Written(NamedTuple):
@@ -35,13 +40,17 @@ class Writer:
     """Whether the parts are to be joined into one file."""
     label: str | None = None
     """The column whose cells are counted as labels."""
+    partition_by: Sequence[str] = ()
+    token: str = ""
+    """Ends each part's name, where the folder will also hold those of other jobs."""
 
     @property
     def part_format(self) -> str:
         return self.kind.format if self.kind.format in ("csv", "jsonl") else "parquet"
 
     def check(self, schema: pa.Schema) -> None:
-        for field in schema if self.kind.format != "parquet" else ():
+        hive.check_keys(schema, self.partition_by)
+        for field in schema if self.kind.format not in ("parquet", "delta") else ():
             if "binary" in str(field.type):
                 raise ColumnError(f"Column {field.name!r} is binary, which only Parquet can hold. Write that.")
             if pa.types.is_nested(field.type) and self.kind.format != "jsonl":
@@ -65,19 +74,46 @@ class Writer:
                     safe, guarded = delimited.guard_formulas(table) if self.single else (table, 0)
                     yield delimited.encode(safe, self.kind.delimiter), self._counted(table, guarded)
 
-    def write_part(self, tables: Iterable[pa.Table], schema: pa.Schema, target: Location) -> Written:
-        written = []
-        with storage_errors("write", target), _create(target) as sink:
-            if self.part_format != "parquet":
+    def write_part(self, tables: Iterable[pa.Table], schema: pa.Schema, folder: Location, name: str) -> Written:
+        """`name` has no ending."""
+        with storage_errors("write", folder):
+            if self.part_format == "parquet":
+                return merge_written(self._write_parquet(tables, schema, folder, name + self.token))
+            written = []
+            with _create(folder / f"{name}.{self.part_format}") as sink:
                 for lines, counted in self.text(tables, schema):
                     sink.write(lines)
                     written.append(counted)
-            else:
-                with pq.ParquetWriter(sink, schema, write_page_checksum=True) as writer:
-                    for table in tables:
-                        writer.write_table(table if table.schema == schema else table.cast(schema))
-                        written.append(self._counted(table))
-        return merge_written(written)
+            return merge_written(written)
+
+    def _write_parquet(
+        self, tables: Iterable[pa.Table], schema: pa.Schema, folder: Location, name: str
+    ) -> Iterator[Written]:
+        stored = pa.schema(map(portable_field, schema)) if self.kind.format == "delta" else schema
+        writers, opened = dict[str, pq.ParquetWriter](), Counter[str]()
+
+        def writer(partition: str, schema: pa.Schema) -> pq.ParquetWriter:
+            if partition not in writers:
+                if len(writers) == _OPEN_FILES:
+                    files.close()
+                    writers.clear()
+                again, opened[partition] = f"-{opened[partition]}" * (partition in opened), opened[partition] + 1
+                if len(opened) > _MAX_PARTITIONS:
+                    raise LimitError(f"partition_by= makes over {_MAX_PARTITIONS:,} folders. Choose a coarser column.")
+                (folder / partition).make_folder()
+                sink = files.enter_context(_create(folder / partition / f"{name}{again}.parquet"))
+                writers[partition] = files.enter_context(pq.ParquetWriter(sink, schema, write_page_checksum=True))
+            return writers[partition]
+
+        with ExitStack() as files:
+            if not self.partition_by:
+                writer("", stored)
+            for table in tables:
+                yield self._counted(table := conform(table, stored, {}, {}))
+                for partition, rows in (
+                    hive.partitions(table, self.partition_by) if self.partition_by else [("", table)]
+                ):
+                    writer(partition, rows.schema).write_table(rows)
 
     def join(self, folder: Location, names: list[str], target: Location) -> Written:
         """One file from the parts in `folder`, whose bytes stream through this process. Counts the guarded names."""
