@@ -62,7 +62,7 @@ class Location:
 
     def info(self) -> dict[str, Any] | None:
         """None only if nothing is there. fsspec's `exists` says so also when access is denied."""
-        self.fs.invalidate_cache()
+        self.fs.invalidate_cache(self.path)
         with storage_errors("read", self), suppress(FileNotFoundError, NotADirectoryError):
             return dict(self.fs.info(self.path))
         return None
