@@ -109,7 +109,7 @@ class JsonSplit(Split):
 
 def _standard_rows(block: bytes, opening: str, is_last: bool) -> _Rows | None:
     """msgspec is several times faster than Python's own module, but refuses NaN and tells no line."""
-    with suppress(ValueError, RecursionError):
+    with suppress(msgspec.DecodeError, ValueError, RecursionError):
         if not opening:
             return msgspec.json.Decoder(dict).decode_lines(block), len(block)
         if opening == "[" and not is_last and (end := block.rfind(b"},") + 1):
