@@ -334,6 +334,7 @@ def test_json_that_no_one_type_holds_comes_through_unchanged(cli, tmp_path):
         "empty": [{}, {}],
         "cut": ["\ud83d", "null"],
         "huge": [10**40, 1],
+        "hashes": [[2**64 - 1], [1]],
     }
     rows = [row | {k: v[row["id"] >= 150] for k, v in columns.items()} for row in CLEAN.to_dict("records")]
     (tmp_path / "in").mkdir()

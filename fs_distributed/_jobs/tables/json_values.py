@@ -66,7 +66,7 @@ class Shape:
 
     def exact_type(self) -> pa.DataType | None:
         inner = {key: shape.exact_type() for key, shape in self.inner.items()}
-        if any(kind is None for kind in inner.values()):
+        if any(kind is None or pa.types.is_decimal(kind) for kind in inner.values()):  # Polars would quote those.
             return None
         if self.kinds == {list}:
             return pa.list_(inner[None])

@@ -22,6 +22,7 @@ import pyarrow.csv
 
 from fs_distributed._core.errors import OptionError, StorageError, listed
 from fs_distributed._core.options import InputOptions, choice
+from fs_distributed._core.votes.columns import is_vote_name
 from fs_distributed._jobs.tables.listing import InputFile
 from fs_distributed._jobs.tables.readers import quotes
 from fs_distributed._jobs.tables.readers.header import SAMPLE_ROWS, Header, find_header
@@ -36,6 +37,7 @@ from fs_distributed._jobs.tables.readers.split import (
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_BYTES = 1 << 20
+_TITLE_ROWS = 10
 _BLOCK_BYTES = 1 << 23
 
 
@@ -64,7 +66,7 @@ def _first_rows(text: str, delimiter: str) -> dict[int, list[str]]:
 
 
 def _delimiter(file: InputFile, readings: Mapping[str, Mapping[int, list[str]]]) -> str:
-    """The one that splits the first full line, which is the header, and then the most rows alike."""
+    """The one that sets names of LFs apart, then that splits the first full line, and then the most rows alike."""
 
     def fit(rows: Iterable[list[str]]) -> tuple[bool, int, int]:
         widths = [len(cells) for cells in rows if "".join(cells).strip()]
@@ -74,6 +76,9 @@ def _delimiter(file: InputFile, readings: Mapping[str, Mapping[int, list[str]]])
     fits = {delimiter: fit(rows.values()) for delimiter, rows in readings.items()}
     even = max(n_rows for _, n_rows, _ in fits.values())
     ranks = {name: (first and 2 * n_rows > even, n_rows, width) for name, (first, n_rows, width) in fits.items()}
+    tops = {name: islice(rows.values(), _TITLE_ROWS) for name, rows in readings.items()}
+    naming = [name for name, rows in tops.items() if any(sum(map(is_vote_name, row)) > 1 for row in rows)]
+    ranks = {name: ranks[name] for name in naming} or ranks
     best = [delimiter for delimiter, rank in ranks.items() if rank == max(ranks.values())]
     if len(best) > 1 and even:
         raise StorageError(f"{file.url} splits evenly at each of {listed(best)}. Choose one with delimiter=.")
