@@ -22,6 +22,7 @@ from support import assert_same_labels, cells, run, sample
 import fs_distributed as fsd
 from fs_distributed._core.files import locate
 from fs_distributed._jobs import job
+from fs_distributed._jobs.tables import publish
 from fs_distributed._jobs.tables.hive import parse_folders
 
 EXPECTED = fsd.label(sample(), abstain=-1)
@@ -106,6 +107,21 @@ def test_a_job_killed_at_any_step_of_replacing_on_s3_leaves_no_mix_and_loses_not
         assert json.loads(run_cli("show", f"{bucket}/out", "--json"))["rows"] == rows()
         assert not [name for name in locate(bucket).files() if "staging" in name]
     assert (repaired, rows()) == ([200] * 3 + [700] * 4, 700)
+
+
+def test_a_job_that_finds_another_publishing_on_s3_leaves_its_parts_alone(run_cli, bucket, monkeypatch):
+    def check_and_lose_the_race(*arguments):
+        monkeypatch.setattr(publish, "_check_parts", check)
+        run_cli("label", f"{bucket}/first.parquet", f"{bucket}/out", "--abstain=-1")
+
+    sample().to_parquet(f"{bucket}/first.parquet")
+    sample(100).to_parquet(f"{bucket}/second.parquet")
+    check = publish._check_parts
+    monkeypatch.setattr(publish, "_check_parts", check_and_lose_the_race)
+    with pytest.raises(SystemExit, match="another job"):
+        run_cli("label", f"{bucket}/second.parquet", f"{bucket}/out", "--abstain=-1")
+    assert_same_labels(pd.read_parquet(f"{bucket}/out"), EXPECTED)
+    assert json.loads(run_cli("show", f"{bucket}/out", "--json"))["rows"] == 2000
 
 
 @pytest.mark.parametrize("url", ["s3a://bucket/a/b", "s3://bucket/a/b", "memory://a/b"])

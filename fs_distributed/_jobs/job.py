@@ -120,9 +120,8 @@ class Job:
     def _unwanted(self, available: list[Any]) -> list[Any]:
         if (wanted := self.options.get("columns")) is None:
             return []
-        kept = select_columns(available, wanted, "columns") + matching(
-            available, self.options.get("partition_by") or []
-        )
+        keys = matching(available, self.options.get("partition_by") or [])
+        kept = {*select_columns(available, wanted, "columns"), *keys}
         return [name for name in available if name not in kept]
 
     def _kept(self, frame: Frame) -> Frame:

@@ -24,6 +24,7 @@ from fs_distributed._jobs.tables.publish import (
     check_replaceable,
     clean_up,
     publish,
+    renames_folders,
     resolved,
     scratch_folder,
 )
@@ -61,7 +62,8 @@ def table_target(
         raise OptionError(f"partition_by= is for Parquet and Delta, and the output is {kind.format}.")
     form = _Delta if kind.format == "delta" else _Partitions if keys else _Folder
     form = form if named.format in (None, "parquet") else _File
-    target = form(session, place, Writer(kind, single=form is _File), keys, overwrite)
+    token = f"-{secrets.token_hex(8)}" if form is _Delta or not renames_folders(place) else ""
+    target = form(session, place, Writer(kind, single=form is _File, token=token), keys, overwrite)
     target.check()
     with scratch_folder(place) as target.scratch:
         yield target
@@ -141,7 +143,6 @@ class _Delta(_Folder):
 
     def check(self) -> None:
         require_extra("delta", "deltalake")
-        self.writer = replace(self.writer, token=f"-{secrets.token_hex(8)}")
         if not (self.place / delta.LOG).exists():
             return super().check()
         if not self.overwrite:

@@ -18,7 +18,7 @@ from fs_distributed._core.files import Location, PathLike, exists_error, for_eac
 from fs_distributed._core.options import InputOptions
 from fs_distributed._jobs.session import Progress, Session, Target
 from fs_distributed._jobs.tables.listing import Listing
-from fs_distributed._jobs.tables.publish import holds, scratch_folder
+from fs_distributed._jobs.tables.publish import clean_up, holds, scratch_folder
 from fs_distributed._jobs.tables.readers import describe
 from fs_distributed._jobs.tables.scanning import plan
 from fs_distributed._jobs.tables.writers import Writer, Written
@@ -101,5 +101,6 @@ class SparkTables(Session):
             place = self.locate(target.details["Location"]) if "Location" in target.details else None
             if target.is_read_by(source) or (place and any(holds(place, folder) for folder in inputs)):
                 raise StorageError(f"Writing the table {name!r} would replace the input. Choose another output.")
-        with scratch_folder(self.locate(self.spark.conf.get("spark.sql.warehouse.dir")) / "fs") as target.scratch:
+        clean_up(beside := self.locate(self.spark.conf.get("spark.sql.warehouse.dir")) / "fs")
+        with scratch_folder(beside) as target.scratch:
             yield target

@@ -7,7 +7,6 @@ lists both and is named so that readers of tables fail on it. Whoever finds a de
 import json
 import posixpath
 import re
-import secrets
 from collections.abc import Callable
 
 from fs_distributed._core.errors import StorageError
@@ -19,21 +18,20 @@ _PATIENCE = 3600
 
 
 def move_in(staged: Location, target: Location, check: Callable[[list[str]], None]) -> None:
-    """`check` is given the names that would be replaced."""
+    """The staged parts have names that no other job's have. `check` is given the names that would be replaced."""
     names, old = list(staged.files()), list(target.files())
     check(old)
-    token, taken = f"-{secrets.token_hex(4)}.", set(old)
-    parts = {name: name.replace(".", token, name in taken) for name in names if not name.startswith("_")}
-    ending = posixpath.splitext(next(iter(parts)))[1]
+    parts = [name for name in names if not name.startswith("_")]
+    ending = posixpath.splitext(parts[0])[1]
     # It is neither Parquet nor gzip.
     journal = target / f"0-INCOMPLETE-{new_owner()}{ending}{'.gz' * (ending != '.parquet')}"
-    plan = {"staged": staged.path, "new": list(parts.values()), "records": [n for n in names if n not in parts]}
+    plan = {"staged": staged.path, "new": parts, "records": sorted(set(names) - set(parts))}
     journal.fs.pipe_file(journal.path, json.dumps(plan | {"old": old}).encode())
     try:
         # Of two jobs that get here together, each sees the other's journal.
         if set(target.files()) != {*old, journal.name}:
             raise busy_error(target)
-        for_each(lambda name: (staged / name).move(target / parts[name]), parts)
+        for_each(lambda name: (staged / name).move(target / name), parts)
     finally:
         _conclude(journal)
 

@@ -100,7 +100,7 @@ def check_claim(scratch: Location) -> None:
 def clean_up(target: Location) -> None:
     """Puts right what killed jobs left at this place, and removes their scratch."""
     with storage_errors("write", target):
-        if not _renames_folders(target):
+        if not renames_folders(target):
             recover(target)
         beside = target.fs.ls(target.parent.path, detail=False) if target.parent.is_folder() else []
         for left in (target.at(path.rstrip("/")) for path in beside):
@@ -120,7 +120,7 @@ def resolved(target: Location) -> Location:
 def publish(staged: Location, target: Location, overwrite: bool) -> None:
     """Moves a finished file or folder into place. What it replaces ends up at `staged`, or is gone."""
     with storage_errors("write", target):
-        if not _renames_folders(target):
+        if not renames_folders(target):
             return _publish_by_file(staged, target, overwrite)
         if not target.exists():
             try:
@@ -150,7 +150,7 @@ def _publish_by_file(staged: Location, target: Location, overwrite: bool) -> Non
     return staged.move(target)
 
 
-def _renames_folders(place: Location) -> bool:
+def renames_folders(place: Location) -> bool:
     return place.is_local or getattr(place.fs, "renames_folders", False)
 
 

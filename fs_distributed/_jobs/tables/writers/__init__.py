@@ -80,7 +80,7 @@ class Writer:
             if self.part_format == "parquet":
                 return merge_written(self._write_parquet(tables, schema, folder, name + self.token))
             written = []
-            with _create(folder / f"{name}.{self.part_format}") as sink:
+            with _create(folder / f"{name}{self.token}.{self.part_format}") as sink:
                 for lines, counted in self.text(tables, schema):
                     sink.write(lines)
                     written.append(counted)
