@@ -30,7 +30,7 @@ AWKWARD = {
 
 def ours(path, names):
     listing = list_files(locate(path))
-    _, reader, (split,) = plan(listing, describe({}, listing.files[0]))
+    _, reader, (split,) = plan(listing, [describe({}, listing.files[0])])
     return pa.concat_tables(reader(split, names, False))
 
 

@@ -30,7 +30,7 @@ def read(name, text, block, **options):
         patch.setattr(delimited, "_BLOCK_BYTES", block)
         patch.setattr(json_rows, "_BLOCK_BYTES", block + 12)
         listing = list_files(place)
-        schema, reader, (split,) = plan(listing, describe(options, listing.files[0]))
+        schema, reader, (split,) = plan(listing, [describe(options, listing.files[0])])
         return schema, list(reader(split, schema.names, False))
 
 

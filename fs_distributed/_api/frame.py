@@ -81,6 +81,14 @@ def reduce_parts(step: Callable[[Any], Result], merge: Merge[Result], parts: Ite
     return reduce(lambda total, part: merge([total, step(part)]), parts, merge([]))
 
 
+def merge_lists(parts: list[list[Any]]) -> list[Any]:
+    return [result for part in parts for result in part]
+
+
+def merge_mappings(parts: list[dict[Any, Any]]) -> dict[Any, Any]:
+    return {key: result for part in parts for key, result in part.items()}
+
+
 def _count(
     columns: Sequence[Any],
     lfs: Sequence[str],

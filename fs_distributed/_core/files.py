@@ -81,6 +81,12 @@ class Location:
             found = self.fs.find(self.path, detail=True) if self.has_buckets else dict(self._walk())
         return {name: info for path, info in found.items() if (name := path.removeprefix(self.path).lstrip("/"))}
 
+    def children(self) -> list[Location]:
+        """What lies directly in this folder."""
+        with storage_errors("read", self):
+            inside = [self.at(path.rstrip("/")) for path in self.fs.ls(self.path, detail=False)]
+        return [place for place in inside if place != self]
+
     def _walk(self) -> Iterator[tuple[str, Any]]:
         """fsspec's own walk passes over any folder that it cannot read, below the first even if told not to."""
         for info in self.fs.ls(self.path, detail=True):
@@ -102,9 +108,7 @@ class Location:
                 below = {str(above) for name in folder.files() for above in PurePosixPath(name).parents}
                 found += [folder if name == "." else folder / name for name in sorted(below)]
             elif has_magic(self.name):
-                with storage_errors("read", folder):
-                    inside = [self.at(path.rstrip("/")) for path in self.fs.ls(folder.path, detail=False)]
-                found += [place for place in inside if fnmatchcase(place.name, self.name) and place != folder]
+                found += [place for place in folder.children() if fnmatchcase(place.name, self.name)]
             else:
                 found += [folder / self.name] * (folder / self.name).exists()
         return found
@@ -165,6 +169,8 @@ class Location:
 
     def move(self, target: Location) -> None:
         """Moves a file, over any other."""
+        if target.parent != self.parent:
+            target.parent.make_folder()
         if self.has_buckets or type(self.fs).mv.__module__.startswith("fsspec.spec"):
             # This is what fsspec's own would do, after taking the names for globs.
             self.fs.cp_file(self.path, target.path)

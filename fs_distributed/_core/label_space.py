@@ -54,19 +54,18 @@ class LabelSpace:
         twins = [pair for word, number in (("false", 0), ("true", 1)) for pair in ((word, number), (number, word))]
         return {twin: known[value] for value, twin in twins if value in known} | known
 
+    def _look_up(self, value: Value) -> int | None:
+        return self._indexes.get(value, self._indexes.get(plain_spelling(value)))
+
     def class_of(self, value: Value) -> int | None:
         """The index of the class that a vote names, -1 if it abstains, or None if it means nothing here."""
-        index = self._indexes.get(value, self._indexes.get(plain_spelling(value)))
+        index = self._look_up(value)
         return ABSTAIN if index is None and self.on_unknown == "abstain" else index
 
     def class_named(self, value: Value) -> int | None:
         # For a value that is no vote, such as a true label. False may both abstain and be a class.
         named = next((name for name in (value, as_truth(value)) if name in self.classes), None)
-        return (
-            self._indexes.get(value, self._indexes.get(plain_spelling(value)))
-            if named is None
-            else self.classes.index(named)
-        )
+        return self._look_up(value) if named is None else self.classes.index(named)
 
     def option_class(self, option: str, name: Any) -> int:
         value = option_value(option, name)

@@ -10,7 +10,7 @@ from fs_distributed._api import steps
 from fs_distributed._api.window import Window
 from fs_distributed._core.counts import VoteCounts
 from fs_distributed._core.errors import DriftError, NoInputError, OptionError, StorageError
-from fs_distributed._core.files import Location, PathLike, locate, parsing, storage_errors
+from fs_distributed._core.files import Location, PathLike, locate, parsing
 from fs_distributed._core.options import HistoryOptions, SolveOptions, WindowOptions, only, takes
 from fs_distributed._core.values import name_order
 from fs_distributed._jobs.drift import Drift, drift
@@ -53,8 +53,7 @@ class CountsStore:
         """The names of the intervals, oldest first, rejected ones included."""
         if not self.location.exists():
             return []
-        with storage_errors("read", self.location):
-            names = [path.rsplit("/", 1)[-1] for path in self.location.fs.ls(self.location.path, detail=False)]
+        names = [file.name for file in self.location.children()]
         stored = [unquote(name.removesuffix(_COUNTS)) for name in names if name.endswith(_COUNTS) and name[0] != "_"]
         return sorted(stored, key=name_order)
 

@@ -127,8 +127,8 @@ class _Partitions(_Folder):
     def _finish(self, frame: Any, parts: Location, written: Written, record: Record) -> Written:
         content = record(written)
         folders = sorted({posixpath.dirname(name) for name in parts.files()} - {""})
+        clean_up(*(self.place / folder for folder in folders))
         for folder in folders:
-            clean_up(self.place / folder)
             check_replaceable(self.place / folder, self.overwrite)
             write_record(parts / folder, self.writer.kind, content)
         for folder in folders:

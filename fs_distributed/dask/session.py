@@ -16,8 +16,9 @@ from fs_distributed._api.frame import Frame
 from fs_distributed._core.files import Location
 from fs_distributed._core.options import InputOptions
 from fs_distributed._jobs.session import Progress, Session
-from fs_distributed._jobs.tables.listing import Listing
+from fs_distributed._jobs.tables.listing import InputFile, Listing
 from fs_distributed._jobs.tables.readers import describe, merge_descriptions
+from fs_distributed._jobs.tables.readers.split import Description
 from fs_distributed._jobs.tables.scanning import Reader, plan
 from fs_distributed._jobs.tables.writers import Writer, Written, merge_written
 from fs_distributed.dask.graphs import literals, tree_reduce
@@ -55,7 +56,7 @@ class DaskSession(Session):
 
     def read(self, listing: Listing, options: InputOptions) -> Frame:
         graph = literals(listing.files)
-        described = tree_reduce(graph, list(graph), partial(describe, options), merge_descriptions, self._run)
+        described = tree_reduce(graph, list(graph), partial(_describe, options), merge_descriptions, self._run)
         schema, reader, splits = plan(listing, described)
         graph, n_rows = literals(splits or [None]), sum(split.estimated_rows for split in splits)
         return DaskScan(Tasks(graph, list(graph), n_rows, self._run, self.cluster is not None), schema, reader)
@@ -72,6 +73,10 @@ class DaskSession(Session):
         return tree_reduce(
             graph, keys, partial(_write, frame.reader, frame.schema, writer, folder), merge_written, self._run
         )
+
+
+def _describe(options: InputOptions, file: InputFile) -> list[Description]:
+    return [describe(options, file)]
 
 
 def _pair(source: Any, name: str) -> tuple[Any, str]:

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from tempfile import TemporaryDirectory, mkstemp
 from typing import Any, NamedTuple, TypeAlias
 
@@ -12,6 +11,7 @@ import dask
 import numpy as np
 import pyarrow as pa
 
+from fs_distributed._api.frame import merge_lists
 from fs_distributed._core.files import storage_errors
 from fs_distributed._core.votes.distinct import factorize
 from fs_distributed._core.votes.tables import arrow_column
@@ -74,7 +74,7 @@ def through_disk(
     """In one process, now. Dask's shuffles would hold all of a source in memory, and one source can be a whole file."""
     folder = TemporaryDirectory(prefix="fs-shuffle-", dir=dask.config.get("temporary_directory", None))
     buckets = defaultdict(list)
-    for message in tree_reduce(graph, sources, partial(_spill, cut, folder.name), _joined, scheduler):
+    for message in tree_reduce(graph, sources, partial(_spill, cut, folder.name), merge_lists, scheduler):
         buckets[message.bucket].append(message)
     graph = literals([list(buckets.values())[task :: cut.n_tasks] for task in range(cut.n_tasks)])
     return graph, list(graph), partial(_read_spilled, folder)
@@ -88,10 +88,6 @@ def _spill(cut: Buckets, folder: str, source: Any) -> list[_Spilled]:
             for bucket, message in cut.messages(source):
                 spilled.append(_Spilled(bucket, path, sink.tell(), sink.write(message)))
     return spilled
-
-
-def _joined(parts: list[list[_Spilled]]) -> list[_Spilled]:
-    return list(chain.from_iterable(parts))
 
 
 def _read_spilled(

@@ -16,7 +16,7 @@ import pyarrow as pa
 from pyspark import TaskContext
 from pyspark.sql import functions
 
-from fs_distributed._api.frame import Frame, Merge, Reduce, Result
+from fs_distributed._api.frame import Frame, Merge, Reduce, Result, merge_lists, merge_mappings
 from fs_distributed._core.files import Location, locate
 from fs_distributed._core.options import InputOptions
 from fs_distributed._jobs.tables.listing import InputFile
@@ -97,7 +97,7 @@ class _Undescribed(Split):
 
 def describe_on_executors(session: Any, files: Sequence[InputFile], options: InputOptions) -> list[Description]:
     tasks = Tasks.of(session, list(map(_Undescribed, files)))
-    found = map_reduce(tasks.frame, partial(_describe, tasks.splits, options), _joined)
+    found = map_reduce(tasks.frame, partial(_describe, tasks.splits, options), merge_mappings)
     return [
         replace(found[file.url], splits=[replace(split, file=file) for split in found[file.url].splits])
         for file in files
@@ -106,27 +106,26 @@ def describe_on_executors(session: Any, files: Sequence[InputFile], options: Inp
 
 
 def _describe(splits: Splits, options: InputOptions, batches: Iterable[pa.RecordBatch]) -> dict[str, Description]:
-    return {split.file.url: describe(options, split.file)[0] for split in splits(batches)}
-
-
-def _joined(parts: list[dict[str, Description]]) -> dict[str, Description]:
-    return {url: described for part in parts for url, described in part.items()}
+    return {split.file.url: describe(options, split.file) for split in splits(batches)}
 
 
 class SparkScan(ScanFrame):
     native: Tasks
 
     def map_reduce(self, columns: Sequence[Any], step: Reduce[Result], merge: Merge[Result]) -> Result:
-        return map_reduce(self.native.frame, partial(_run, self.native.splits, self.reader, columns, True, step), merge)
+        return map_reduce(self.native.frame, self._on_splits(columns, True, step), merge)
 
     def shuffle(self, keys: Sequence[Any], in_order: bool = False) -> Frame:
         return self.in_jvm().shuffle(keys, in_order)
 
     def stream(self, stage: Stage, schema: Any) -> Any:
         """As `SparkFrame.stream`."""
-        return self.native.frame.mapInArrow(
-            partial(_run, self.native.splits, self.reader, self.columns, False, stage), schema
-        )
+        return self.native.frame.mapInArrow(self._on_splits(self.columns, False, stage), schema)
+
+    def _on_splits(
+        self, names: Sequence[str], as_votes: bool, step: Reduce[Result]
+    ) -> Callable[[Iterable[pa.RecordBatch]], Result]:
+        return partial(_run, self.native.splits, self.reader, names, as_votes, step)
 
     def in_jvm(self) -> SparkFrame:
         schema = spark_schema(portable := pa.schema(map(portable_field, self.schema)))
@@ -139,12 +138,9 @@ class SparkScan(ScanFrame):
         """
         attempts = folder.scratch("draft")
         step = partial(_attempt, writer, self.schema, attempts)
-        results = map_reduce(
-            self.native.frame, partial(_run, self.native.splits, self.reader, self.columns, False, step), _chained
-        )
+        results = map_reduce(self.native.frame, self._on_splits(self.columns, False, step), merge_lists)
         for attempt, _ in results:
             for name in (attempts / attempt).files():
-                (folder / name).parent.make_folder()
                 (attempts / attempt / name).move(folder / name)
         return merge_written(written for _, written in results)
 
@@ -156,10 +152,6 @@ def _attempt(
     assert task
     (folder := attempts / secrets.token_hex(8)).make_folder()
     return [(folder.name, writer.write_part(tables, schema, folder, f"part-{task.partitionId():05}"))]
-
-
-def _chained(parts: list[list[Any]]) -> list[Any]:
-    return [result for part in parts for result in part]
 
 
 def _run(

@@ -74,7 +74,7 @@ class SparkTables(Session):
         if listing.format in ("jsonl", "xlsx"):  # All of such a file is read to learn its types.
             described = describe_on_executors(self.spark, listing.files, options)
         else:
-            described = [part for (part,) in for_each(partial(describe, options), listing.files)]
+            described = for_each(partial(describe, options), listing.files)
         if listing.format == "parquet" and listing.schema is None and not needs_arrow(listing, described):
             return SparkFrame(read_parquet(self.spark, listing, described))
         schema, reader, splits = plan(listing, described)

@@ -10,12 +10,12 @@ from typing import Any
 from fs_distributed._api.frame import Frame
 from fs_distributed._api.functions.declaring import as_labeling_function
 from fs_distributed._api.functions.loading import load_functions
-from fs_distributed._api.functions.running import ERRORS, run, votes_schema
+from fs_distributed._api.functions.running import run, votes_schema
 from fs_distributed._api.local import frame_of
 from fs_distributed._core.errors import FlyingSquidWarning, OptionError, listed
 from fs_distributed._core.files import Location, PathLike, locate
 from fs_distributed._core.options import choice
-from fs_distributed._core.votes.columns import check_free, find_columns, normal_name
+from fs_distributed._core.votes.columns import ERRORS, check_free, find_columns, normal_name
 from fs_distributed._core.votes.tables import Table, arrow_column
 
 

@@ -11,13 +11,10 @@ import pyarrow as pa
 from fs_distributed._api.functions.declaring import LabelingFunction, Preprocessor
 from fs_distributed._api.functions.rows import Row, cells_of, rows_of, set_field
 from fs_distributed._core.errors import LabelingFunctionError
-from fs_distributed._core.options import PREFIX
 from fs_distributed._core.values import NotAVoteError
+from fs_distributed._core.votes.columns import ERRORS
 from fs_distributed._core.votes.encoding import encode_dictionary
 from fs_distributed._core.votes.tables import Table, get_columns
-
-ERRORS = PREFIX + "lf_errors"
-"""With on_error="abstain", this column lists the LFs that failed on each row, a line each."""
 
 _TYPES: dict[type, pa.DataType] = {int: pa.int16(), str: pa.string(), bool: pa.bool_()}
 _ROW_WISE_ROWS, _VECTORIZED_ROWS = 1 << 13, 1 << 18

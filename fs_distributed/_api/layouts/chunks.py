@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-from fs_distributed._api.frame import Frame
+from fs_distributed._api.frame import Frame, merge_mappings
 from fs_distributed._core.arrays import Array, Floats, normalised
 from fs_distributed._core.counting import count_lagged, count_ordered
 from fs_distributed._core.counts import VoteCounts, merge
@@ -47,7 +47,7 @@ def count(frame: Frame, columns: SequenceColumns, abstain: Abstain) -> VoteCount
 
 def label(frame: Frame, columns: SequenceColumns, scorer: ChainScorer, output: Output) -> Frame:
     cut, needed = _cut(frame, columns), [*columns.needed, _CHUNK]
-    reports = cut.reduce(needed, partial(_transfers, columns, scorer), _merge_mappings)
+    reports = cut.reduce(needed, partial(_transfers, columns, scorer), merge_mappings)
     transfers = {chunk: transfer for chunk, (transfer, _) in reports.items()}
     before, after = {}, {}
     forward, backward = scorer.balance, np.ones(len(scorer.balance))
@@ -105,11 +105,7 @@ def _count(columns: SequenceColumns, abstain: Abstain, part: Table) -> _Counted:
 
 
 def _merge_counted(parts: list[_Counted]) -> _Counted:
-    return merge(counts for counts, _ in parts), _merge_mappings([ends for _, ends in parts])
-
-
-def _merge_mappings(parts: list[dict[int, Any]]) -> dict[int, Any]:
-    return {chunk: report for part in parts for chunk, report in part.items()}
+    return merge(counts for counts, _ in parts), merge_mappings([ends for _, ends in parts])
 
 
 def _transfers(columns: SequenceColumns, scorer: ChainScorer, part: Table) -> dict[int, tuple[Floats, bool]]:

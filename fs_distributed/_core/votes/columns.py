@@ -12,6 +12,8 @@ from fs_distributed._core.options import PREFIX
 
 Selection: TypeAlias = str | Sequence[Any] | None
 """The option `lfs`."""
+ERRORS = PREFIX + "lf_errors"
+"""With on_error="abstain", this column lists the LFs that failed on each row, a line each."""
 _VOTING = re.compile(r"lf[_0-9]")
 _MEANT_TO_VOTE = re.compile(r"(?i:^\W*(lf\W|label+ing.?f|(fl|1f|if)_)|[\W_]lf([\W_]|\d|$))|^(lf|Lf|LF)[A-Z]|[a-z]LF$")
 _LISTS = "weak_labels"
@@ -71,7 +73,7 @@ def select_columns(available: Sequence[Any], selection: str | Sequence[Any], opt
 
 def left_out(available: Iterable[Any], voting: Iterable[Any]) -> list[Any]:
     """The columns that do not vote, though their names say that they were meant to."""
-    known = {*voting, PREFIX + "lf_errors"}
+    known = {*voting, ERRORS}
     return [
         name for name in available if name not in known and (is_vote_name(name) or _MEANT_TO_VOTE.search(str(name)))
     ]

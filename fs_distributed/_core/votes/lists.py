@@ -12,18 +12,18 @@ from fs_distributed._core.errors import VoteError
 from fs_distributed._core.votes.dense import DenseVotes
 from fs_distributed._core.votes.tables import Column
 
-_POSITION = re.compile(r"\[[0-9]+\]$")
-
 
 def list_name(lfs: Sequence[str]) -> str | None:
     """The column whose lists these LFs are the positions of."""
-    name = _POSITION.sub("", lfs[0])
+    if not lfs[0].endswith("[0]"):
+        return None
+    name = lfs[0].removesuffix("[0]")
     return name if list(lfs) == [f"{name}[{index}]" for index in range(len(lfs))] else None
 
 
 def read_lists(column: Column, lfs: Sequence[str]) -> DenseVotes | None:
     """None if the column holds no lists. `lfs` is its own name, or the LFs that a model expects in it."""
-    name, expected = list_name(lfs) or lfs[0], [len(lfs)] if list_name(lfs) else []
+    name, expected = (known, [len(lfs)]) if (known := list_name(lfs)) else (lfs[0], [])
     if not len(column):
         return DenseVotes(lfs, [np.zeros(0, np.int8)] * len(lfs))
     if (lists := _as_lists(column, name)) is None:

@@ -47,15 +47,20 @@ class LongVotes(ListedVotes):
         if keep_last or (lf < 0).any():
             (kept,) = np.nonzero(lf >= 0)
             if keep_last:
-                if columns.order_by is not None:
-                    kept = kept[np.argsort(positions(take_rows(table, kept), columns.order_by), kind="stable")]
-                answers = row[kept].astype(np.int64) * len(names) + lf[kept]
-                kept = kept[::-1][np.unique(answers[::-1], return_index=True)[1]]
+                kept = _last_answers(table, kept, row.astype(np.int64) * len(names) + lf, columns.order_by)
             row, lf, cells = row[kept], lf[kept], cells.take(kept)
         super().__init__(names, len(self.items), row, lf, cells, str(columns.vote))
 
     def _row_name(self, row: int) -> str:
         return "item " + ", ".join(repr(column[row].as_py()) for column in self.items.columns)
+
+
+def _last_answers(table: Table, rows: Array, item_and_source: Array, order_by: Any) -> Array:
+    """Of `rows`, the last for each item and source."""
+    if order_by is not None:
+        rows = rows[np.argsort(positions(take_rows(table, rows), order_by), kind="stable")]
+    backwards = rows[::-1]
+    return backwards[np.unique(item_and_source[backwards], return_index=True)[1]]
 
 
 def _items(table: Table, names: Sequence[Any]) -> tuple[Array, pa.Table]:

@@ -73,6 +73,11 @@ def _from_series(series: Any) -> Column:
     return pa.array(series.array) if hasattr(series.array, "__arrow_array__") else series.to_numpy()
 
 
+def plain_type(kind: pa.DataType) -> pa.DataType:
+    """That of the values, where they are dictionary-encoded."""
+    return kind.value_type if pa.types.is_dictionary(kind) else kind
+
+
 def arrow_column(table: Table, name: Any) -> pa.Array:
     """A column that is not votes, such as a key or a position, as one plain Arrow array."""
     (column,) = get_columns(table, [name])

@@ -99,7 +99,7 @@ def create(staged: Location, schema: pa.Schema, keys: Sequence[str], record: str
         create_table_with_add_actions(
             _url(staged),
             Schema.from_arrow(schema),
-            _additions(staged),
+            _additions(staged, _parts(staged)),
             partition_by=list(keys),
             storage_options=_storage_options(staged),
             commit_properties=CommitProperties({RECORD: record}),
@@ -112,7 +112,8 @@ def overwrite(table: Any, root: Location, staged: Location, schema: pa.Schema, w
         from deltalake import CommitProperties, Schema
         from deltalake.transaction import RemoveAction
 
-        actions, keys, now = _additions(staged), table.metadata().partition_columns, int(time.time() * 1000)
+        parts = _parts(staged)
+        actions, keys, now = _additions(staged, parts), table.metadata().partition_columns, int(time.time() * 1000)
         if not whole:
             _check_same_columns(
                 root, pa.schema(table.schema().to_arrow()), pa.schema(Schema.from_arrow(schema).to_arrow())
@@ -121,7 +122,7 @@ def overwrite(table: Any, root: Location, staged: Location, schema: pa.Schema, w
             for path, size, partition in live_files(table):
                 if tuple((texts := {key: as_text(partition[key]) for key in keys}).values()) in written:
                     actions.append(RemoveAction(path, True, now, size, texts))
-        for_each(lambda name: _move(staged / name, root / name), _parts(staged))
+        for_each(lambda name: (staged / name).move(root / name), parts)
         table.create_write_transaction(
             actions,
             "overwrite" if whole else "append",
@@ -129,11 +130,6 @@ def overwrite(table: Any, root: Location, staged: Location, schema: pa.Schema, w
             keys,
             commit_properties=CommitProperties({RECORD: record}),
         )
-
-
-def _move(part: Location, to: Location) -> None:
-    to.parent.make_folder()
-    part.move(to)
 
 
 def _check_same_columns(root: Location, held: pa.Schema, made: pa.Schema) -> None:
@@ -151,7 +147,7 @@ def _parts(staged: Location) -> Mapping[str, Any]:
     return {name: info for name, info in staged.files().items() if name.endswith(".parquet")}
 
 
-def _additions(staged: Location) -> list[Any]:
+def _additions(staged: Location, parts: Mapping[str, Any]) -> list[Any]:
     from deltalake.transaction import AddAction
 
     def addition(name: str) -> AddAction:
@@ -160,4 +156,4 @@ def _additions(staged: Location) -> list[Any]:
         partition = parse_folders(name.split("/")[:-1])
         return AddAction(name, parts[name]["size"], partition, int(time.time() * 1000), True, figures)
 
-    return for_each(addition, parts := _parts(staged))
+    return for_each(addition, parts)

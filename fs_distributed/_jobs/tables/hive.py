@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from fs_distributed._core.errors import ColumnError
+from fs_distributed._core.votes.tables import arrow_column, plain_type
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _ESCAPED = re.compile(r"""[\x00-\x1f"#%'*/:=?\\\x7f{\[\]^]""")
@@ -26,15 +27,14 @@ def as_text(value: Any) -> str | None:
 
 def check_keys(schema: pa.Schema, keys: Sequence[str]) -> None:
     for key in keys:
-        kind = schema.field(key).type
-        kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+        kind = plain_type(schema.field(key).type)
         if not (pa.types.is_integer(kind) or kind in (pa.string(), pa.large_string(), pa.bool_(), pa.date32())):
             raise ColumnError(f"Column {key!r} is {kind}. Partition by text, integers, booleans or dates.")
 
 
 def partitions(table: pa.Table, keys: Sequence[str]) -> Iterator[tuple[str, pa.Table]]:
     """Each folder's path, and its rows without the keys."""
-    plain = [key.cast(key.type.value_type) if pa.types.is_dictionary(key.type) else key for key in table.select(keys)]
+    plain = [arrow_column(table, key) for key in keys]
     named = pa.table([*plain, np.arange(len(table))], [*map(str, range(len(keys))), "row"])
     groups = named.group_by(named.column_names[:-1], use_threads=False).aggregate([("row", "list")])
     values, others = groups.drop_columns("row_list").to_pylist(), table.drop_columns(list(keys))

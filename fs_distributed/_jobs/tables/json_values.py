@@ -47,7 +47,8 @@ class Shape:
         self.kinds |= kinds
         if kinds <= {int, float} and values:
             numbers = values if float not in kinds else [value for value in values if type(value) is int] or [0]
-            self.kinds.update(name for name, limit in _LIMITS.items() if max(max(numbers), -min(numbers)) >= limit)
+            largest = max(max(numbers), -min(numbers))
+            self.kinds.update(name for name, limit in _LIMITS.items() if largest >= limit)
             if float in kinds and (math.inf in values or -math.inf in values):
                 self.kinds.add("infinite")
         elif kinds == {str} and not _is_unicode("".join(values)):

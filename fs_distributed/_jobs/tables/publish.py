@@ -4,6 +4,7 @@ import ctypes
 import os
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -50,8 +51,10 @@ def check_replaceable(target: Location, overwrite: bool) -> None:
         return
     if not overwrite:
         raise exists_error(target)
-    if target.is_folder() or not FileKind.of(target.name).format:
-        _check_parts(target, list(target.files()) if target.is_folder() else [target.name], overwrite)
+    if target.is_folder():
+        _check_parts(target, list(target.files()), overwrite)
+    elif not FileKind.of(target.name).format:
+        _check_parts(target, [target.name], overwrite)
 
 
 def _check_parts(target: Location, names: list[str], overwrite: bool) -> None:
@@ -97,19 +100,28 @@ def check_claim(scratch: Location) -> None:
         raise StorageError(f"{scratch} was removed while the job wrote to it, so nothing was published.")
 
 
-def clean_up(target: Location) -> None:
-    """Puts right what killed jobs left at this place, and removes their scratch."""
-    with storage_errors("write", target):
-        if not renames_folders(target):
-            recover(target)
-        beside = target.fs.ls(target.parent.path, detail=False) if target.parent.is_folder() else []
-        for left in (target.at(path.rstrip("/")) for path in beside):
-            found = SCRATCH.fullmatch(left.name)
-            if found and left.name[: found.start("purpose")] == scratch_stem(target.name):
-                if is_abandoned(left.name, _PATIENCE) and found["purpose"] == "previous" and not target.exists():
+def clean_up(*targets: Location) -> None:
+    """Puts right what killed jobs left at these places, and removes their scratch."""
+    # Thousands of partitions can share a folder, which is listed once.
+    abandoned = {folder.path: _abandoned_in(folder) for folder in {t.parent.path: t.parent for t in targets}.values()}
+    for target in targets:
+        with storage_errors("write", target):
+            if not renames_folders(target):
+                recover(target)
+            for left, purpose in abandoned[target.parent.path][scratch_stem(target.name)]:
+                if purpose == "previous" and not target.exists():
                     _rename(left, target)
-                elif is_abandoned(left.name, _PATIENCE):
+                else:
                     left.remove()
+
+
+def _abandoned_in(folder: Location) -> defaultdict[str, list[tuple[Location, str]]]:
+    """The scratch of jobs that have ended, with its purpose, by its stem."""
+    by_stem = defaultdict(list)
+    for left in folder.children() if folder.is_folder() else ():
+        if (found := SCRATCH.fullmatch(left.name)) and is_abandoned(left.name, _PATIENCE):
+            by_stem[left.name[: found.start("purpose")]].append((left, found["purpose"]))
+    return by_stem
 
 
 def resolved(target: Location) -> Location:

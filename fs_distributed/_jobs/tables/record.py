@@ -37,9 +37,11 @@ def _sidecar(file: Location) -> Location:
 
 def _find(output: Location) -> Location | None:
     """Of a partitioned folder, it is the last partition's."""
-    nested = [output / name for name in output.files() if "=" in name and name.endswith("/" + _PARQUET)]
-    found = [output / _PARQUET, output / _JSON, _sidecar(output), *sorted(nested, key=lambda file: file.path)[-1:]]
-    return next((file for file in found if file.exists()), None)
+    for file in (output / _PARQUET, output / _JSON, _sidecar(output)):
+        if file.exists():
+            return file
+    nested = [name for name in output.files() if "=" in name and name.endswith("/" + _PARQUET)]
+    return output / max(nested) if nested else None
 
 
 def read_record(output: Location) -> dict[str, Any]:

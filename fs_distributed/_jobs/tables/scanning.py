@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import pyarrow as pa
 
 from fs_distributed._api.frame import Frame, Step
-from fs_distributed._core.votes.tables import append_columns
+from fs_distributed._core.votes.tables import append_columns, plain_type
 from fs_distributed._jobs.tables.json_values import Shape
 from fs_distributed._jobs.tables.listing import Listing
 from fs_distributed._jobs.tables.readers.split import Description, Split
@@ -71,8 +71,7 @@ class ScanFrame(Frame):
         return type(self)(self.native, extended, partial(_with_columns, self.reader, columns, step, schema.names))
 
     def map_partitions(self, columns: Sequence[Any], step: Step, schema: pa.Schema, kept: Sequence[Any]) -> Frame:
-        keys = [self.schema.field(name) for name in kept]
-        keys = [key.with_type(key.type.value_type) if pa.types.is_dictionary(key.type) else key for key in keys]
+        keys = [key.with_type(plain_type(key.type)) for key in map(self.schema.field, kept)]
         return type(self)(self.native, pa.schema([*keys, *schema]), partial(_map_partition, self.reader, columns, step))
 
     def select(self, columns: Sequence[Any]) -> Frame:

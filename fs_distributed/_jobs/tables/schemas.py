@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from fs_distributed._core.errors import ColumnError, NoInputError, listed
 from fs_distributed._core.votes.columns import is_vote_name, normal_name
+from fs_distributed._core.votes.tables import plain_type
 from fs_distributed._jobs.tables.json_values import is_json
 from fs_distributed._jobs.tables.listing import Listing
 from fs_distributed._jobs.tables.readers.split import Description
@@ -73,7 +74,7 @@ def unify(schemas: Sequence[pa.Schema], spelling: Mapping[str, str]) -> pa.Schem
 def common_type(name: str, one: pa.DataType, other: pa.DataType) -> pa.DataType:
     if one == other:
         return one
-    one, other = (kind.value_type if pa.types.is_dictionary(kind) else kind for kind in (one, other))
+    one, other = plain_type(one), plain_type(other)
     try:
         schemas = [pa.schema({name: kind}) for kind in (one, other)]
         return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
@@ -87,7 +88,7 @@ def common_type(name: str, one: pa.DataType, other: pa.DataType) -> pa.DataType:
 
 def portable_field(field: pa.Field) -> pa.Field:
     """With the type, among the few of Spark and Delta, that holds the same values."""
-    kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+    kind = plain_type(field.type)
     if pa.types.is_struct(kind):
         kind = pa.struct(map(portable_field, kind))
     elif pa.types.is_map(kind):

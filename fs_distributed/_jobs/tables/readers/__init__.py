@@ -20,8 +20,8 @@ _READERS: dict[str, Callable[[InputFile, InputOptions], Description]] = {
 }
 
 
-def describe(options: InputOptions, file: InputFile) -> list[Description]:
-    return [_READERS[file.format](file, options)]
+def describe(options: InputOptions, file: InputFile) -> Description:
+    return _READERS[file.format](file, options)
 
 
 def merge_descriptions(parts: list[list[Description]]) -> list[Description]:

@@ -22,10 +22,9 @@ import pyarrow.csv
 
 from fs_distributed._core.errors import OptionError, StorageError, listed
 from fs_distributed._core.options import InputOptions, choice
-from fs_distributed._core.votes.columns import is_vote_name
 from fs_distributed._jobs.tables.listing import InputFile
 from fs_distributed._jobs.tables.readers import quotes
-from fs_distributed._jobs.tables.readers.header import SAMPLE_ROWS, Header, find_header
+from fs_distributed._jobs.tables.readers.header import SAMPLE_ROWS, Header, find_header, names_lfs
 from fs_distributed._jobs.tables.readers.split import (
     MAX_ROW_BYTES,
     Description,
@@ -76,8 +75,7 @@ def _delimiter(file: InputFile, readings: Mapping[str, Mapping[int, list[str]]])
     fits = {delimiter: fit(rows.values()) for delimiter, rows in readings.items()}
     even = max(n_rows for _, n_rows, _ in fits.values())
     ranks = {name: (first and 2 * n_rows > even, n_rows, width) for name, (first, n_rows, width) in fits.items()}
-    tops = {name: islice(rows.values(), _TITLE_ROWS) for name, rows in readings.items()}
-    naming = [name for name, rows in tops.items() if any(sum(map(is_vote_name, row)) > 1 for row in rows)]
+    naming = [name for name, rows in readings.items() if any(map(names_lfs, islice(rows.values(), _TITLE_ROWS)))]
     ranks = {name: ranks[name] for name in naming} or ranks
     best = [delimiter for delimiter, rank in ranks.items() if rank == max(ranks.values())]
     if len(best) > 1 and even:

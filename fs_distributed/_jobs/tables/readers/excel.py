@@ -13,9 +13,9 @@ import pyarrow as pa
 
 from fs_distributed._core.errors import OptionError, listed
 from fs_distributed._core.options import InputOptions
-from fs_distributed._core.votes.columns import is_vote_name, normal_name
+from fs_distributed._core.votes.columns import normal_name
 from fs_distributed._jobs.tables.listing import InputFile
-from fs_distributed._jobs.tables.readers.header import SAMPLE_ROWS, find_header
+from fs_distributed._jobs.tables.readers.header import SAMPLE_ROWS, find_header, names_lfs
 from fs_distributed._jobs.tables.readers.split import Description, Split
 
 _TYPES: dict[tuple[type, ...], pa.DataType] = {
@@ -81,7 +81,7 @@ def _choose(file: InputFile, samples: Mapping[str, Mapping[int, list[str]]], wan
             return name
         raise OptionError(f"sheet={wanted!r} is not in {file.url}, which has {listed(samples)}.")
     filled = [name for name, rows in samples.items() if any(map(any, rows.values()))]
-    voting = [name for name in filled if any(sum(map(is_vote_name, row)) > 1 for row in samples[name].values())]
+    voting = [name for name in filled if any(map(names_lfs, samples[name].values()))]
     if len(names := voting or filled) > 1:
         raise file.error(f"the sheets {listed(names)} may each hold the votes. Choose one with sheet=.")
     return names[0] if names else None

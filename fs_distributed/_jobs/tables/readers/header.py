@@ -1,7 +1,7 @@
 """Finds the column names among the first rows of a CSV file or a sheet, as people save one."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from fs_distributed._core.errors import OptionError
@@ -28,7 +28,7 @@ def find_header(file: InputFile, sample: Mapping[int, list[str]], header_row: in
     if header_row == 0:
         line, cells = 0, list(map(str, range(max(map(len, rows.values())))))
     else:
-        line = _find_line(file, rows) if header_row is None else _given_line(file, rows, header_row)
+        line = _find_line(rows) if header_row is None else _given_line(file, rows, header_row)
         cells = rows[line]
     data = [row for below, row in rows.items() if below > line]
     if header_row is None and _looks_like_data(cells, data):
@@ -41,18 +41,22 @@ def find_header(file: InputFile, sample: Mapping[int, list[str]], header_row: in
     return Header(names, line, only_votes and any(sum(map(bool, row)) < len(names) for row in data))
 
 
+def names_lfs(cells: Iterable[str]) -> bool:
+    return sum(map(is_vote_name, cells)) > 1
+
+
 def _given_line(file: InputFile, rows: Mapping[int, list[str]], header_row: int) -> int:
     if line := next((line for line in rows if line >= header_row >= 1), None):
         return line
     raise OptionError(f"header_row={header_row} is not among the first lines of {file.url}; they count from 1.")
 
 
-def _find_line(file: InputFile, rows: Mapping[int, list[str]]) -> int:
+def _find_line(rows: Mapping[int, list[str]]) -> int:
     """A title fills a cell or two, even where a spreadsheet pads it with separators."""
     used = len({index for cells in rows.values() for index, cell in enumerate(cells) if cell})
     is_indexed = {line: len(cells) == used and all(cells[1:]) for line, cells in rows.items()}  # As pandas writes it.
     wide = [line for line, cells in rows.items() if sum(map(bool, cells)) > used / 2 or is_indexed[line]] or list(rows)
-    named = (line for line in wide if sum(map(is_vote_name, rows[line])) > 1)
+    named = (line for line in wide if names_lfs(rows[line]))
     return wide[0] if any(map(is_vote_name, rows[wide[0]])) else next(named, wide[0])
 
 

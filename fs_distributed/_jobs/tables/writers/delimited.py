@@ -6,6 +6,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from fs_distributed._core.votes.tables import plain_type
+
 _NUMBER = r"[0-9.,]+([eE][+-]?[0-9]+)?%?"
 _REFERENCE = r"(\w+!)?\$?[A-Za-z]{1,3}\$?[0-9]+"
 _TERM = rf"[(\s]*({_NUMBER}|{_REFERENCE}|\"[^\"]*\")[)\s]*"
@@ -33,8 +35,7 @@ def guard_formulas(table: pa.Table) -> tuple[pa.Table, int]:
     """Puts an apostrophe, which is a spreadsheet's mark of text, before each formula. Also returns how many."""
     columns, n_guarded = [], 0
     for column in table.columns:
-        kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-        if kind in (*_TEXT, pa.string_view()):
+        if plain_type(column.type) in (*_TEXT, pa.string_view()):
             text = column if column.type in _TEXT else column.cast(pa.large_string())
             # Most columns of votes have a few distinct cells, and the pattern is slow.
             distinct = pc.unique(text)
