@@ -1,4 +1,4 @@
-"""The whole job on Delta and on S3, beside a plain copy by the same library."""
+"""The whole job on Delta, Iceberg and S3, beside a plain copy by the same library."""
 
 import os
 import shutil
@@ -15,6 +15,7 @@ import pyarrow.dataset
 import pyarrow.parquet as pq
 import s3fs
 from harness import Shape, ratio, seconds, timed
+from pyiceberg.catalog import load_catalog
 
 from fs_distributed._jobs.job import Job
 
@@ -50,7 +51,13 @@ def stores(context):
         for shape in context.chosen([Shape(1_000_000), Shape(10_000_000), Shape(1_000_000, 500)]):
             part = pa.Table.from_pandas(Shape(shape.rows // PARTS, shape.lfs).votes())
             shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            catalog = load_catalog("own", uri=f"sqlite:///{folder}/catalog.db", warehouse=f"file://{folder}")
+            catalog.create_namespace("lake")
+            votes, copy = (catalog.create_table(f"lake.{name}", part.schema) for name in ("votes", "copy"))
+            copy.append(part)
             for index in range(PARTS):
+                votes.append(part)
                 deltalake.write_deltalake(folder / "in", part, mode="append")
                 pq.write_table(part, f"bucket/in/{index}.parquet", filesystem=store)
 
@@ -68,6 +75,8 @@ def stores(context):
                 3,
                 copy_delta=copy_delta,
                 delta=lambda: label(folder / "in", folder / "out", output_format="delta"),
+                copy_iceberg=lambda: copy.overwrite(votes.scan().to_arrow()),
+                iceberg=lambda: label(votes.location(), folder / "labels", output_format="iceberg"),
                 copy_s3=copy_s3,
                 s3=lambda: label("s3://bucket/in", "s3://bucket/out"),
             )
@@ -75,6 +84,8 @@ def stores(context):
                 "votes": str(shape),
                 "Delta copy": seconds(times["copy_delta"]),
                 "Delta job": ratio(times["delta"] / times["copy_delta"]),
+                "Iceberg copy": seconds(times["copy_iceberg"]),
+                "Iceberg job": ratio(times["iceberg"] / times["copy_iceberg"]),
                 "S3 copy": seconds(times["copy_s3"]),
                 "S3 job": ratio(times["s3"] / times["copy_s3"]),
             }

@@ -17,6 +17,11 @@ os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PAT
 os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
 os.environ["SPARK_CONF_DIR"] = str(Path(__file__).parent / "spark_conf")
 
+# Set before any JVM or worker starts, so that none of them can reach another S3 than the tests' own.
+S3_PORT = free_port()
+os.environ.update(AWS_ENDPOINT_URL=f"http://127.0.0.1:{S3_PORT}", AWS_EC2_METADATA_DISABLED="true")
+os.environ.update(AWS_ACCESS_KEY_ID="test", AWS_SECRET_ACCESS_KEY="test-secret", AWS_REGION="us-east-1")
+
 
 @pytest.fixture(scope="session")
 def shared_data():
@@ -74,21 +79,16 @@ def connect(connect_session, monkeypatch):
 
 @pytest.fixture(scope="session")
 def s3_server(tmp_path_factory):
-    port = free_port()
-    with started(["moto_server", "--host=127.0.0.1", f"--port={port}"], tmp_path_factory.mktemp("s3")):
-        wait_for_port(port)
-        yield f"http://127.0.0.1:{port}"
+    with started(["moto_server", "--host=127.0.0.1", f"--port={S3_PORT}"], tmp_path_factory.mktemp("s3")):
+        wait_for_port(S3_PORT)
+        yield
 
 
 @pytest.fixture
-def bucket(s3_server, monkeypatch):
+def bucket(s3_server):
     """The URL of a new bucket on a real S3 server, which this process and its children reach."""
     import s3fs
 
-    settings = {"ENDPOINT_URL": s3_server, "ACCESS_KEY_ID": "test", "SECRET_ACCESS_KEY": "test", "REGION": "us-east-1"}
-    for name, value in {**settings, "EC2_METADATA_DISABLED": "true"}.items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    s3fs.S3FileSystem.clear_instance_cache()
     s3fs.S3FileSystem().mkdir(name := uuid.uuid4().hex)
     return f"s3://{name}"
 

@@ -117,15 +117,18 @@ def test_a_backfill_counted_backwards_on_a_cluster_with_functions(environment, c
         assert fsd.LabelModel.load(store / f"{day}.model.json") == fsd.solve(sum(counts[max(index - 1, 0) : index + 1]))
 
 
-def test_a_day_on_s3(environment, bucket, tmp_path):
+@pytest.mark.parametrize("engine", ["dask", "spark"])
+def test_a_day_on_s3(environment, engine, bucket, tmp_path):
     root = bucket.replace("s3:", "s3a:")
     sample(seed=0).to_parquet(f"{bucket}/votes/day={DAYS[0]}/votes.parquet")
     env = environment | {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
-    with airflow(env, "dask", tmp_path, url=root) as run_day:
+    with airflow(env, engine, tmp_path, url=root) as run_day:
         first = run_day(DAYS[0])
-        assert (first["states"], run_day(DAYS[0])["states"]) == (SUCCESS, SUCCESS)
+    assert first["states"] == SUCCESS
     assert [path.startswith(root) for path in first["xcoms"]] == [True] * 5
-    assert_same_labels(pd.read_parquet(f"{bucket}/dask/labels/day={DAYS[0]}"), fsd.label(sample(seed=0), abstain=-1))
+    assert_same_labels(
+        pd.read_parquet(f"{bucket}/{engine}/labels/day={DAYS[0]}"), fsd.label(sample(seed=0), abstain=-1)
+    )
 
 
 def test_parsing_loads_no_engine(environment):

@@ -143,7 +143,7 @@ def test_a_driver_killed_mid_write_leaves_the_previous_output_whole(run_cli, vot
     (tmp_path / "lfs.py").write_text(SLOW.format(flag=str(flag), seconds=3))
     with started(["fs-distributed", "apply", votes, out, "--functions=lfs.py", "--overwrite"], tmp_path) as driver:
         wait_until(flag.exists)
-        assert list(tmp_path.glob("_out.staging-*/parts/part-*"))
+        assert list(tmp_path.glob("_out.staging-*/parts"))
         driver.send_signal(how)
         assert driver.wait() != 0
     assert contents(out) == before

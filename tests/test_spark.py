@@ -102,6 +102,13 @@ def test_a_stream(spark, votes, tmp_path):
     assert_same_labels(pd.read_parquet(tmp_path / "out"), EXPECTED)
 
 
+def test_a_setting_that_the_session_forbids_is_done_without(spark):
+    static, ansi = "spark.sql.warehouse.dir", "spark.sql.ansi.enabled"
+    with preferring(spark, static, "elsewhere"), preferring(spark, ansi, "false"):
+        assert (spark.conf.get(static) == "elsewhere", spark.conf.get(ansi)) == (False, "false")
+    assert spark.conf.get(ansi) == str(spark.version >= "4").lower()
+
+
 def test_catalog_tables(spark, run_cli, tmp_path):
     spark.sql("CREATE DATABASE weak")
     spark_frame(spark, sample().rename(columns={"lf_0": "lf_it's_${x}"})).write.saveAsTable("weak.votes")

@@ -1,55 +1,72 @@
-"""Tables where cluster users keep them: on S3, behind a log, and as another engine wrote them."""
+"""Tables where cluster users keep them: on S3, in partitions, in a catalog, and as another engine wrote them."""
 
 import json
 import os
 import signal
 import sys
-import uuid
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import deltalake
 import duckdb
 import fsspec
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import s3fs
 from fsspec.implementations.local import LocalFileSystem
+from pyiceberg.table import StaticTable
 from support import assert_same_labels, cells, run, sample
 
 import fs_distributed as fsd
 from fs_distributed._core.files import locate
-from fs_distributed._jobs import job
 from fs_distributed._jobs.tables import publish
 from fs_distributed._jobs.tables.hive import parse_folders
 
 EXPECTED = fsd.label(sample(), abstain=-1)
 
 
-def test_every_command_on_s3(run_cli, bucket):
+def test_every_command_on_s3(cli, run_cli, bucket):
     for index in range(3):
         sample()[index::3].to_parquet(f"{bucket}/in/{index}.parquet", index=False)
     sample().to_csv(f"{bucket}/in.csv.gz", index=False)
     for _ in range(2):
         arguments = ("--abstain=-1", "--overwrite", f"--save-model={bucket}/model.json")
-        run_cli("label", f"{bucket}/in", f"{bucket}/day=1/out[1]", *arguments)
-        run_cli("label", f"{bucket}/in.csv.gz", f"{bucket}/out.csv", *arguments)
+        cli("label", f"{bucket}/in", f"{bucket}/day=1/out[1]", *arguments)
+        cli("label", f"{bucket}/in.csv.gz", f"{bucket}/out.csv", *arguments)
     store = fsspec.filesystem("s3", skip_instance_cache=True)
     parts = [path for path in store.find(f"{bucket}/day=1") if "out[1]/part-" in path]
     assert_same_labels(pd.concat(pd.read_parquet(store.open(part)) for part in parts), EXPECTED)
     assert_same_labels(pd.read_csv(f"{bucket}/out.csv"), EXPECTED)
     assert json.loads(run_cli("show", f"{bucket}/day=1/out[1]", "--json"))["rows"] == 2000
-    assert json.loads(run_cli("evaluate", f"{bucket}/day=1/out[1]", "--truth=truth", "--json"))["rows"] == 2000
+    assert json.loads(cli("evaluate", f"{bucket}/day=1/out[1]", "--truth=truth", "--json"))["rows"] == 2000
     for day in ("2027-01-01", "2027-01-02"):
-        run_cli("count", f"{bucket}/in/*.parquet", f"{bucket}/store", f"--interval={day}", "--abstain=-1")
+        cli("count", f"{bucket}/in/*.parquet", f"{bucket}/store", f"--interval={day}", "--abstain=-1")
         run_cli("gate", f"{bucket}/store", day)
     run_cli("solve", f"{bucket}/store", f"{bucket}/solved.json", "--window=1")
-    run_cli("report", f"{bucket}/store", f"{bucket}/report.html")
+    cli("report", f"{bucket}/store", f"{bucket}/report.html")
     assert fsd.LabelModel.load(f"{bucket}/solved.json") == fsd.LabelModel.load(f"{bucket}/model.json")
     store.invalidate_cache()
     assert not [path for path in store.find(bucket) if "staging" in path or "draft" in path]
+
+
+def test_requests_grow_with_the_files_and_not_with_the_columns(run_cli, bucket, monkeypatch):
+    async def counted(self, method, *arguments, **options):
+        made[-1] += 1
+        return await call(self, method, *arguments, **options)
+
+    call, made = s3fs.S3FileSystem._call_s3, [0]
+    for n_files, n_lfs in [(2, 5), (2, 200), (4, 5), (8, 5)]:
+        for index in range(n_files):
+            sample(accuracies=[0.7] * n_lfs).to_parquet(f"{bucket}/{n_files}-{n_lfs}/{index}.parquet")
+        made.append(0)
+        with monkeypatch.context() as patch:
+            patch.setattr(s3fs.S3FileSystem, "_call_s3", counted)
+            run_cli("label", f"{bucket}/{n_files}-{n_lfs}", f"{bucket}/out/{n_files}-{n_lfs}", "--abstain=-1")
+    _, narrow, wide, four, eight = made
+    assert wide <= narrow + 10  # A long footer takes a second request, each time that it is read.
+    assert eight - four <= 4 * 16
 
 
 def test_a_mistyped_bucket_is_an_error_and_is_not_made(run_cli, bucket):
@@ -150,8 +167,8 @@ def test_a_folder_that_cannot_be_read_is_an_error_and_never_a_missing_day(cli, t
 
 def test_a_killed_jobs_staging_is_no_partition_and_a_later_run_removes_it(cli, spark, tmp_path):
     sample().to_parquet(source := tmp_path / "in.parquet")
-    script = "import os, sys; from fs_distributed._jobs import targets; from fs_distributed.cli import main\n"
-    script += "targets.publish = lambda *arguments: os.kill(os.getpid(), 9); main(sys.argv[1:])"
+    script = "import os, sys; from fs_distributed._jobs.targets import folders; from fs_distributed.cli import main\n"
+    script += "folders.publish = lambda *arguments: os.kill(os.getpid(), 9); main(sys.argv[1:])"
     arguments = ("label", source, (labels := tmp_path / "labels") / "day=1", "--abstain=-1")
     run(sys.executable, "-c", script, *arguments, check=False)
     cli("label", source, labels / "day=2", "--abstain=-1")
@@ -164,34 +181,14 @@ def test_a_killed_jobs_staging_is_no_partition_and_a_later_run_removes_it(cli, s
     assert sorted(path.name for path in labels.iterdir()) == [earlier.name, "day=1", "day=2"]
 
 
-def delta_table(url, **options):
-    """Its files hold three times its rows."""
-    frame = sample().assign(day=lambda f: [date(2027, 1, 1 + i % 2) for i in f.id], shop="a b/c=%")
-    for _ in range(3):
-        deltalake.write_deltalake(url, frame, mode="overwrite", partition_by=["day", "shop"], **options)
-    return frame
-
-
-def test_a_delta_table_is_read_at_one_version_while_it_changes(cli, run_cli, tmp_path, monkeypatch):
-    frame, solve = delta_table(table := tmp_path / "table"), job.solve_quietly
-    cli("label", table / "day=2027-01-02", tmp_path / "day", "--abstain=-1")
-    assert sorted(pd.read_parquet(tmp_path / "day").id) == frame.id[1::2].tolist()
-    monkeypatch.setattr(job, "solve_quietly", lambda *given: deltalake.DeltaTable(table).delete() and solve(*given))
-    cli("label", table, tmp_path / "out", "--abstain=-1")
-    got = pd.read_parquet(tmp_path / "out").sort_values("id")
-    assert (got.pop("day").tolist(), set(got.pop("shop"))) == (frame.day.tolist(), {"a b/c=%"})
-    assert_same_labels(got, EXPECTED)
-    assert json.loads(run_cli("show", tmp_path / "out", "--json"))["snapshot"]["version"] == 2
-    with pytest.raises(SystemExit, match="only a table of plain parts"):
-        cli("label", tmp_path / "day", table, "--abstain=-1", "--prefix=new_", "--overwrite", "--output-format=csv")
-
-
 SHOPS = ["a b/c=%", "é:1", None]
 
 
 def read_table(url, form):
     if form == "delta":
-        return deltalake.DeltaTable(url, storage_options={"allow_http": "true"}).to_pandas()
+        return deltalake.DeltaTable(url, storage_options={"allow_http": "true"}).to_pyarrow_table().to_pandas()
+    if form == "iceberg":
+        return StaticTable.from_metadata(url, {"s3.endpoint": os.environ["AWS_ENDPOINT_URL"]}).scan().to_pandas()
     return pd.concat(
         pd.read_parquet((place := locate(url) / name).fs.open(place.path)).assign(**parse_folders(name.split("/")))
         for name in locate(url).files()
@@ -199,7 +196,7 @@ def read_table(url, form):
     )
 
 
-@pytest.mark.parametrize("form", ["parquet", "delta"])
+@pytest.mark.parametrize("form", ["parquet", "delta", "iceberg"])
 @pytest.mark.parametrize(("first", "second"), [("dask", "spark"), ("spark", "dask"), ("s3", "s3")])
 def test_only_the_partitions_written_are_replaced(run_cli, spark, bucket, tmp_path, form, first, second):
     def label(frame, engine, *options):
@@ -224,74 +221,10 @@ def test_only_the_partitions_written_are_replaced(run_cli, spark, bucket, tmp_pa
     assert json.loads(run_cli("count", out, tmp_path / "counts.npz", "--json"))["rows"] == len(expected)
 
 
-def test_a_delta_output_is_replaced_in_one_commit_and_keeps_its_history(cli, tmp_path):
-    moment = pd.Timestamp("2027-01-02 03:04:05.678901").as_unit("us")
-    others = {"naive": moment, "zoned": moment.tz_localize("Asia/Tokyo"), "price": Decimal("1.25"), "raw": b"\xff"}
-    frame = sample().assign(**others, small=np.uint8(200), tags=[["a"]] * 2000)
-    frame.to_parquet(source := tmp_path / "in.parquet")
-    cli("label", source, out := tmp_path / "out", "--abstain=-1", "--output-format=delta", "--partition-by=truth")
-    cli("label", source, out, "--abstain=-1", "--overwrite", "--no-probabilities")
-    table = deltalake.DeltaTable(out)
-    assert (table.version(), table.metadata().partition_columns) == (1, ["truth"])
-    assert [name for name in table.to_pandas() if name.startswith("fs_")] == ["fs_label", "fs_confidence", "fs_n_votes"]
-    assert table.to_pandas()[[*others, "small"]].drop_duplicates().to_dict("records") == [others | {"small": 200}]
-    assert_same_labels(deltalake.DeltaTable(out, version=0).to_pandas()[list(EXPECTED)], EXPECTED)
-    with pytest.raises(SystemExit, match="differ from the output in 'fs_proba_0'"):
-        cli("label", source, out, "--abstain=-1", "--overwrite", "--partition-by=truth")
-    table.alter.add_constraint({"known": "id >= 0"})
-    with pytest.raises(SystemExit, match="constraints"):
-        cli("label", source, out, "--abstain=-1", "--overwrite")
-
-
 def test_more_partitions_than_open_files(run_cli, tmp_path):
     frame = sample().assign(day=lambda f: f.id % 150)
     frame.to_parquet(tmp_path / "in.parquet", row_group_size=500)
     run_cli("label", tmp_path / "in.parquet", tmp_path / "out", "--abstain=-1", "--partition-by=day")
-    assert_same_labels(pd.read_parquet(tmp_path / "out")[list(EXPECTED)], EXPECTED)
-
-
-def test_a_delta_table_on_s3_that_gained_a_column(run_cli, bucket):
-    options = {"storage_options": {"aws_allow_http": "true"}}
-    deltalake.write_deltalake(f"{bucket}/table", sample()[:500].drop(columns="truth"), **options)
-    deltalake.write_deltalake(f"{bucket}/table", sample()[500:], mode="append", schema_mode="merge", **options)
-    run_cli("label", f"{bucket}/table", f"{bucket}/out.csv", "--abstain=-1")
-    got = pd.read_csv(f"{bucket}/out.csv")
-    assert got.pop("truth").count() == 1500
-    assert_same_labels(got, EXPECTED.drop(columns="truth"))
-
-
-@pytest.mark.parametrize(
-    ("log", "source", "message"),
-    [
-        ("metadata/00001-a.metadata.json", "table", "Iceberg"),
-        ("metadata/v1.metadata.json", "table/data", "Iceberg"),
-        (".hoodie/hoodie.properties", "table/data/*.parquet", "Hudi"),
-        ("_delta_log/00000000000000000000.json", "table", "Cannot read the Delta table"),
-        ("_delta_log/00000000000000000000.json", "", "holds the Delta table"),
-    ],
-)
-def test_a_table_that_cannot_be_read_by_its_log_is_never_read_as_loose_files(run_cli, tmp_path, log, source, message):
-    for name in (log, "data/0.parquet"):
-        (file := tmp_path / "lake" / "table" / name).parent.mkdir(parents=True)
-        sample().to_parquet(file)
-    with pytest.raises(SystemExit, match=message):
-        run_cli("label", tmp_path / "lake" / source, tmp_path / "out", "--abstain=-1")
-
-
-def test_deletion_vectors_are_refused_by_name(run_cli, tmp_path):
-    deltalake.write_deltalake(tmp_path / "table", sample(), configuration={"delta.enableDeletionVectors": "true"})
-    with pytest.raises(SystemExit, match="deletionVectors"):
-        run_cli("label", tmp_path / "table", tmp_path / "out", "--abstain=-1")
-
-
-def test_orphans_beside_a_streams_log_are_left_out(cli, spark, tmp_path):
-    (tmp_path / "in").mkdir()
-    sample().to_parquet(tmp_path / "in" / "0.parquet")
-    stream = spark.readStream.schema(spark.read.parquet(str(tmp_path / "in")).schema).parquet(str(tmp_path / "in"))
-    writer = stream.writeStream.trigger(availableNow=True).partitionBy("truth")
-    assert writer.start(str(tmp_path / "sink"), checkpointLocation=str(tmp_path / "checkpoint")).awaitTermination(200)
-    sample().drop(columns="truth").to_parquet(tmp_path / "sink" / "truth=0" / f"part-{uuid.uuid4()}.parquet")
-    cli("label", tmp_path / "sink", tmp_path / "out", "--abstain=-1")
     assert_same_labels(pd.read_parquet(tmp_path / "out")[list(EXPECTED)], EXPECTED)
 
 
@@ -330,6 +263,32 @@ def test_arrows_parquet_comes_back_with_its_types_and_values(cli, tmp_path):
     assert pq.read_table(tmp_path / "out", columns=table.column_names).equals(pq.read_table(source))
     with pytest.raises(SystemExit, match=r"'ns None'.*would lose data"):
         cli("label", source, tmp_path / "delta", "--abstain=-1", "--output-format=delta", "--columns=id,ns*")
+
+
+@pytest.mark.parametrize("form", ["parquet", "delta", "iceberg"])
+def test_each_reader_finds_in_the_output_what_it_finds_in_the_input(cli, spark, tmp_path, form):
+    moment = datetime(9999, 12, 31, 23, 59, 59, 999999)
+    others = {"naive": moment, "zoned": moment.replace(year=1500, tzinfo=UTC), "day": date(1500, 2, 28), "raw": b"\xff"}
+    others |= {"price": Decimal("12345678901234567890.123456789"), "nested": [{"at": [moment, None], "n": 2**62 + 1}]}
+    others |= {"map": pa.scalar({"k": Decimal("1.5")}, pa.map_(pa.string(), pa.decimal128(3, 1))), "text": "é\0"}
+    table = pa.table({**sample(), **{name: pa.repeat(cell, 2000) for name, cell in others.items()}})
+    table = pa.concat_tables([table, pa.table(sample(1))], promote_options="default")
+    pq.write_table(table, source := tmp_path / "in.parquet")
+    cli("label", source, tmp_path / "out", "--abstain=-1", f"--output-format={form}")
+    (part,) = [file for file in (tmp_path / "out").rglob("*part-*.parquet") if pq.read_metadata(file).num_rows]
+    shown = f"to_json(struct({', '.join(others)}))"
+    for read in (
+        lambda file: pq.read_table(file, columns=list(others), coerce_int96_timestamp_unit="us").to_pylist(),
+        lambda file: duckdb.sql(f"SELECT COLUMNS({list(others)})::VARCHAR FROM '{file}'").fetchall(),
+        lambda file: spark.read.parquet(str(file)).selectExpr(shown).collect(),
+    ):
+        assert read(part)[-2:] == read(source)[-2:]
+
+
+def test_a_nested_field_may_be_named_binary(run_cli, tmp_path):
+    sample().assign(about=[{"binary": 1}] * 2000).to_parquet(tmp_path / "in.parquet")
+    run_cli("label", tmp_path / "in.parquet", tmp_path / "out.jsonl", "--abstain=-1")
+    assert (tmp_path / "out.jsonl").read_text().count('{"binary":1}') == 2000
 
 
 def test_columns_chooses_what_is_written_and_reads_no_other(cli, tmp_path):

@@ -31,6 +31,10 @@ class Location:
     def at(self, path: str) -> Location:
         return replace(self, path=path)
 
+    def at_url(self, url: str) -> Location:
+        """Another place on this file system."""
+        return self.at(self.fs._strip_protocol(url))
+
     def __truediv__(self, name: str) -> Location:
         return self.at(posixpath.join(self.path, name))
 

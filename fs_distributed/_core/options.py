@@ -93,12 +93,13 @@ class InputOptions(TypedDict, total=False):
     header_row: Annotated[int | None, Option("int", "The line that holds the column names; 0 for none.", "INTEGER")]
     encoding: Annotated[str | None, Option("str", "The encoding of text files. Default: UTF-8, or marked UTF-16.")]
     sheet: Annotated[str | None, Option("str", "The sheet of a workbook, if several could hold the votes.")]
+    where: Annotated[str | None, Option("str", "The rows to read, in SQL, such as \"day = '2027-01-01'\".", "EXPR")]
     functions: Annotated[str | None, Option("str", "A Python file of labeling functions to apply first.", "FILE")]
     on_error: Annotated[str, Option("str", "What a failing labeling function does: raise or abstain.", default="raise")]
 
 
 class PublishOptions(TypedDict, total=False):
-    output_format: Annotated[str | None, Option("str", "parquet (default), delta, csv or jsonl, for a folder.")]
+    output_format: Annotated[str | None, Option("str", "parquet (default), delta, iceberg, csv or jsonl.")]
     columns: Annotated[
         str | Sequence[str] | None,
         Option("list", "The input's columns to keep, as names or a glob. Default: all.", "A,B"),

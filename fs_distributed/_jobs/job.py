@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pkgutil import resolve_name
 from typing import Any
 
@@ -14,7 +15,7 @@ from fs_distributed._api import steps
 from fs_distributed._api.engines import SESSIONS
 from fs_distributed._api.frame import Frame
 from fs_distributed._core.counts import VoteCounts
-from fs_distributed._core.errors import NoInputError, OptionError, StorageError
+from fs_distributed._core.errors import OptionError, StorageError
 from fs_distributed._core.files import Location
 from fs_distributed._core.options import (
     PREFIX,
@@ -33,8 +34,11 @@ from fs_distributed._core.options import (
 from fs_distributed._core.votes.columns import matching, select_columns
 from fs_distributed._jobs.session import CATALOG, Progress, Session
 from fs_distributed._jobs.tables.formats import FileKind
-from fs_distributed._jobs.tables.listing import Listing, list_files
+from fs_distributed._jobs.tables.listing import Listing, list_files, list_snapshot, no_rows_error
+from fs_distributed._jobs.tables.logs.finding import catalog_snapshot
+from fs_distributed._jobs.tables.logs.snapshot import Snapshot
 from fs_distributed._jobs.tables.publish import check_file_target, scratch_folder
+from fs_distributed._jobs.tables.where import Where
 from fs_distributed._jobs.tables.writers import Writer, Written
 from fs_distributed._jobs.targets import table_target
 from fs_distributed._model.model import LabelModel
@@ -98,16 +102,35 @@ class Job:
     def _inputs(self, *others: object) -> list[Location]:
         paths = [self.source, self.options.get("functions"), *others]
         places = [self.session.locate(str(path)) for path in paths if path and not str(path).startswith(CATALOG)]
-        catalog = self.source.startswith(CATALOG)
-        return places + (self.session.catalog_folders(self.source.removeprefix(CATALOG)) if catalog else [])
+        if not self.source.startswith(CATALOG):
+            return places
+        name, session = self.source.removeprefix(CATALOG), self.session
+        return places + (session.catalog.folders(name) if session.catalog else [self._catalog_snapshot.root])
+
+    @cached_property
+    def _where(self) -> Where | None:
+        if (text := self.options.get("where")) is None:
+            return None
+        from fs_distributed._jobs.tables.where.parser import parse_where  # It loads sqlglot.
+
+        return parse_where(text)
+
+    @cached_property
+    def _catalog_snapshot(self) -> Snapshot:
+        return catalog_snapshot(self.source.removeprefix(CATALOG), self.session.storage_options, self._where)
+
+    def _listing(self) -> Listing:
+        if self.source.startswith(CATALOG):
+            return list_snapshot(self._catalog_snapshot, self._where)
+        return list_files(self.session.locate(self.source), self.options.get("input_format"), self._where)
 
     def read(self) -> Frame:
         """The source, lazily, with the votes of `functions` if there are any."""
         self.session.announce("Reading")
-        if self.source.startswith(CATALOG):
-            frame = self.session.read_catalog(self.source.removeprefix(CATALOG))
+        if self.source.startswith(CATALOG) and self.session.catalog:
+            frame = self.session.catalog.read(self.source.removeprefix(CATALOG), self._where)
         else:
-            self.listings.append(list_files(self.session.locate(self.source), self.options.get("input_format")))
+            self.listings.append(self._listing())
             frame = self.session.read(self.listings[-1], only(self.options, InputOptions))
         self.unwanted[:] = self._unwanted(frame.columns)
         if (file := self.options.get("functions")) is None:
@@ -135,7 +158,8 @@ class Job:
         from fs_distributed._api.functions.applying import failures
 
         self.session.announce("Applying labeling functions")
-        self.session.write(frame, scratch / "votes", Writer(FileKind("parquet")))
+        if not self.session.write(frame, scratch / "votes", Writer(FileKind("parquet"))).rows:
+            raise no_rows_error(self.source, self._where)
         frame = self.session.read(list_files(scratch / "votes"), {})
         if self.options.get("on_error") == "abstain":
             self.outcome.failures = failures(frame)
@@ -146,7 +170,7 @@ class Job:
         counts = self.outcome.counts = steps.count_for(frame, {**self.options, "method": method})
         self.check_unchanged()
         if not counts.n_rows:
-            raise NoInputError(f"{self.source} has no rows.")
+            raise no_rows_error(self.source, self._where)
         return counts
 
     def fit(self, frame: Frame) -> LabelModel:
@@ -213,7 +237,7 @@ class Job:
                 f"{written.rows:,} labeled, so nothing was written. Run it again."
             )
         if not written.rows:
-            raise NoInputError(f"{self.source} has no rows.")
+            raise no_rows_error(self.source, self._where)
         model = self.outcome.model
         record = {
             "fs_distributed": __version__,
@@ -223,6 +247,8 @@ class Job:
             "lf_failures": self.outcome.failures,
             "model_file": model and json.loads(model.to_bytes()),
         }
+        if self._where:
+            record["where"] = self.options["where"]
         if self.listings and (snapshot := self.listings[-1].snapshot) and snapshot.record:
             record["snapshot"] = snapshot.record
         return json.dumps(record, default=repr)

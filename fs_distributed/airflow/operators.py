@@ -30,7 +30,7 @@ DAY = "{{ params.get('interval') or (data_interval_start | ds if data_interval_s
 
 
 class IntervalOperator(BaseOperator):
-    """`options` are those of the command line. `{interval}` in a path stands for the interval's name.
+    """`options` are those of the command line. `{interval}` in a path or in `where` stands for the interval's name.
 
     The Extra of the connection `storage_conn_id` holds fsspec's storage options.
     """
@@ -58,6 +58,8 @@ class IntervalOperator(BaseOperator):
         try:
             if not self.interval:
                 raise OptionError("This run has no data interval. Trigger it with the parameter `interval`.")
+            if where := self.options.get("where"):
+                self.options["where"] = where.replace("{interval}", self.interval.replace("'", "''"))
             return self.step(CountsStore(self.store, self._storage_options()), context)
         except (StorageError, EngineError):
             raise  # These can pass, so they are retried.

@@ -1,15 +1,23 @@
-"""Writes catalog tables."""
+"""Reads and writes the tables of Spark's catalog."""
 
+import posixpath
 import re
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any
+from urllib.parse import unquote
 
 from fs_distributed._api.frame import Frame
 from fs_distributed._core.errors import ColumnError, StorageError, listed
-from fs_distributed._jobs.session import Target
+from fs_distributed._core.files import Location, exists_error
+from fs_distributed._jobs.session import Catalog, Record, Target
+from fs_distributed._jobs.tables.publish import holds, publish, resolved
+from fs_distributed._jobs.tables.where import Where
 from fs_distributed._jobs.tables.writers import Written
+from fs_distributed.spark.frame import SparkFrame
 from fs_distributed.spark.parquet import spark_url
+from fs_distributed.spark.where import filtered
 from fs_distributed.spark.writing import observed, quoted
 
 RECORD_PROPERTY = "fs_distributed.run"
@@ -19,7 +27,32 @@ def identifier(name: str) -> str:
     return ".".join(quoted(part.strip("`")) for part in name.split("."))
 
 
-class CatalogTable(Target):
+@dataclass
+class SparkCatalog(Catalog):
+    spark: Any
+    locate: Callable[[str], Location]
+
+    def read(self, name: str, where: Where | None) -> Frame:
+        if not self.spark.catalog.tableExists(name):
+            raise StorageError(f"The catalog has no table {name!r}.")
+        return SparkFrame(filtered(self.spark.table(identifier(name)), where))
+
+    def folders(self, name: str) -> list[Location]:
+        folders = {posixpath.dirname(url) for url in self.read(name, None).native.inputFiles()}
+        return [self.locate(unquote(url)) for url in folders]
+
+    def target(self, name: str, source: str, inputs: Iterable[Location], overwrite: bool) -> Target:
+        target = _CatalogTable(self.spark, name)
+        own = target.details.get("Location")
+        target.place = resolved(self.locate(own or self.spark.conf.get("spark.sql.warehouse.dir") + "/fs"))
+        if target.details and not overwrite:
+            raise exists_error(f"The table {name!r}")
+        if target.details and (target.is_read_by(source) or any(holds(target.place, folder) for folder in inputs)):
+            raise StorageError(f"Writing the table {name!r} would replace the input. Choose another output.")
+        return target
+
+
+class _CatalogTable(Target):
     def __init__(self, spark: Any, name: str) -> None:
         self._spark, self._name = spark, name
         described = spark.sql(f"DESCRIBE EXTENDED {identifier(name)}") if spark.catalog.tableExists(name) else None
@@ -38,56 +71,62 @@ class CatalogTable(Target):
             re.search(rf"\b{re.escape('.'.join([*table.namespace, table.name]))}\b(?!\.)", plans, re.IGNORECASE)
         )
 
-    def publish(self, frame: Frame, label: str | None, record: Callable[[Written], str]) -> Written:
-        partitioned = any(row.startswith(("# Partition", "# Clustering")) for row in self.details)
-        plain = self.details.get("Type") == "MANAGED" and not partitioned and "Num Buckets" not in self.details
-        if self.details and not (plain and self.details.get("Provider", "").lower() == "parquet"):
-            return self._fill(frame, label, record)
-        return self._replace(frame, label, record)
-
-    def _fill(self, frame: Frame, label: str | None, record: Callable[[Written], str]) -> Written:
-        """In place, so that the table keeps its location, format and partitioning. The rows are staged first."""
-        table, (rows, written) = self._spark.table(identifier(self._name)), observed(frame, label)
-        held, made = ({name.casefold(): kind for name, kind in one.dtypes} for one in (table, rows))
-        if odd := sorted({name for name, _ in held.items() ^ made.items()}):
+    def publish(self, frame: Frame, label: str | None, record: Record) -> Written:
+        """The rows are staged first, so that no table is touched by a job that fails on its votes."""
+        (rows, written), name = observed(frame, label), identifier(self._name)
+        odd = _differences(self._spark.table(name), rows) if self.details else []
+        if odd and not (self._is_plain() and self.details.get("Type") == "MANAGED"):
             raise ColumnError(
                 f"The table {self._name!r} is overwritten in place, and differs from the output in {listed(odd)}. "
                 "Alter or drop it, or choose another output."
             )
         rows.write.parquet(staged := spark_url(self.scratch / "parts"))
-        content, staged_rows = record(written()), self._spark.read.parquet(staged)
-        writer = staged_rows.select(*map(quoted, table.columns)).write.option("partitionOverwriteMode", "static")
-        writer.insertInto(identifier(self._name), overwrite=True)
-        self._set_record(identifier(self._name), content)
+        content, rows = record(written()), self._spark.read.schema(rows.schema).parquet(staged)
+        if not self.details:
+            rows.write.saveAsTable(name)
+        elif odd:
+            self._replace(rows)
+        elif self._is_plain():  # Spark's own overwrite removes the old rows before it has the new.
+            publish(self.scratch / "parts", self.place, True)
+            self._spark.catalog.refreshTable(name)
+        else:
+            writer = rows.select(*map(quoted, self._spark.table(name).columns)).write
+            writer.option("partitionOverwriteMode", "static").insertInto(name, overwrite=True)
+        self._set_record(name, content)
         return written()
+
+    def _is_plain(self) -> bool:
+        """Whether it is one folder of Parquet."""
+        laid_out = any(row.startswith(("# Partition", "# Clustering", "Num Buckets")) for row in self.details)
+        return not laid_out and self.details.get("Provider", "").lower() == "parquet"
 
     def _set_record(self, table: str, content: str) -> None:
         literal = content.replace("\\", "\\\\").replace("'", "\\u0027").replace("$", "\\u0024")
         self._spark.sql(f"ALTER TABLE {table} SET TBLPROPERTIES ('{RECORD_PROPERTY}' = '{literal}')")
 
-    def _replace(self, frame: Frame, label: str | None, record: Callable[[Written], str]) -> Written:
-        """Written under another name and renamed, because overwriting in place removes the old rows first."""
+    def _replace(self, rows: Any) -> None:
+        """By a table of other columns, which is written under another name and renamed."""
         sql, suffix = self._spark.sql, uuid.uuid4().hex[:12]
         name, staged, previous = (
             identifier(self._name.rstrip("`") + end) for end in ("", f"_staging_{suffix}", f"_previous_{suffix}")
         )
-        rows, written = observed(frame, label)
         try:
             rows.write.saveAsTable(staged)
-            self._set_record(staged, record(written()))
-            if replacing := self._spark.catalog.tableExists(name):
-                self._rename(name, previous)
+            self._rename(name, previous)
             try:
                 self._rename(staged, name)
             except BaseException:
-                if replacing:
-                    self._rename(previous, name)
+                self._rename(previous, name)
                 raise
-            sql(f"DROP TABLE IF EXISTS {previous}")
+            sql(f"DROP TABLE {previous}")
         finally:
             sql(f"DROP TABLE IF EXISTS {staged}")
-        return written()
 
     def _rename(self, table: str, to: str) -> None:
         """The new name may not say its catalog."""
         self._spark.sql(f"ALTER TABLE {table} RENAME TO {to.split('`.', 1)[1] if to.count('`.`') > 1 else to}")
+
+
+def _differences(table: Any, rows: Any) -> list[str]:
+    held, made = ({name.casefold(): kind for name, kind in one.dtypes} for one in (table, rows))
+    return sorted({name for name, _ in held.items() ^ made.items()})

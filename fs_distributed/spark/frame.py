@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-from pyspark.errors import PySparkException
 from pyspark.sql import functions, types
 from pyspark.sql.pandas.functions import pandas_udf
 from pyspark.sql.pandas.types import from_arrow_schema, from_arrow_type
@@ -26,6 +25,7 @@ from fs_distributed.spark.batches import Stage, arrow_type, parts
 from fs_distributed.spark.map_reduce import map_reduce, require_batch
 from fs_distributed.spark.packing import Packing, UnpackableVote, fits
 from fs_distributed.spark.scoring import can_score, score
+from fs_distributed.spark.settings import preferring
 
 _JSON = "fs_distributed.json"
 _FEW_LFS = 12
@@ -60,6 +60,10 @@ class SparkFrame(Frame):
     def stream(self, stage: Stage, schema: Any) -> Any:
         """The DataFrame of the batches that `stage` makes of each partition's tables."""
         return self._plain([])[0].mapInArrow(partial(_on_parts, self.columns, (), stage), schema)
+
+    def map_tables(self, step: Reduce[Result], merge: Merge[Result]) -> Result:
+        """`map_reduce` over whole rows, in the types of `schema`."""
+        return self.map_reduce(self.columns, step, merge)
 
     def in_jvm(self) -> SparkFrame:
         return self
@@ -110,7 +114,9 @@ class SparkFrame(Frame):
                 return map_reduce(packed.groupBy(*packed.columns).count(), partial(_count_distinct, packing), merge)
             return map_reduce(packed, partial(_count, packing, max_work), merge)
 
-        with suppress(UnpackableVote), _compilable_methods(self.native.sparkSession):
+        # HotSpot interprets any method over 8,000 bytes, ten times slower. This has Spark split the packing instead.
+        small_methods = preferring(self.native.sparkSession, "spark.sql.codegen.hugeMethodLimit", "8000")
+        with suppress(UnpackableVote), small_methods:
             return counted(pack=True)
         return counted(pack=False)
 
@@ -152,18 +158,6 @@ def file_order() -> list[Any]:
 
 def _generated(n_columns: int) -> list[str]:
     return [f"c{index}" for index in range(n_columns)]
-
-
-@contextmanager
-def _compilable_methods(session: Any) -> Iterator[None]:
-    """HotSpot interprets any method over 8,000 bytes, ten times slower. This has Spark split the packing instead."""
-    setting = "spark.sql.codegen.hugeMethodLimit"
-    with ExitStack() as undo:
-        with suppress(PySparkException):  # Serverless Spark forbids the setting, and counts rightly without it.
-            before = session.conf.get(setting)
-            session.conf.set(setting, "8000")
-            undo.callback(session.conf.set, setting, before)
-        yield
 
 
 def _on_parts(

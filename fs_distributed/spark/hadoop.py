@@ -1,5 +1,6 @@
 """Hadoop's file systems through fsspec's interface, so that the driver reaches whatever Spark does."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,15 +13,24 @@ from pyspark.errors import PySparkException
 
 from fs_distributed._core.files import Location, locate, storage_errors
 
+_NO_CONNECTOR = re.compile(r"UnsupportedFileSystemException|ClassNotFoundException: Class \S+FileSystem not found")
 _WITH_FOLDERS = ("hdfs", "viewfs", "webhdfs", "swebhdfs", "abfs", "abfss", "adl", "ofs")
 """Elsewhere, as on s3a, Hadoop renames a folder by copying file after file."""
 
 
-def hadoop_location(session: Any, url: str) -> Location:
-    """`url` as Spark reads it: a path without a scheme lies on Hadoop's default file system."""
+def hadoop_location(session: Any, url: str) -> Location | None:
+    """`url` as Spark reads it: a path without a scheme lies on Hadoop's default file system.
+
+    None if this Spark has no connector for it, as the one that pip installs has none for S3.
+    """
     with storage_errors("open", url), _os_errors():
         path = session._jvm.org.apache.hadoop.fs.Path(url)
-        system = path.getFileSystem(session._jsparkSession.sessionState().newHadoopConf())
+        try:
+            system = path.getFileSystem(session._jsparkSession.sessionState().newHadoopConf())
+        except Py4JJavaError as error:
+            if _NO_CONNECTOR.search(error.java_exception.toString()):
+                return None
+            raise
         uri = system.makeQualified(path).toUri()
     if uri.getScheme() == "file":
         return locate(uri.getPath())
@@ -47,6 +57,10 @@ class HadoopFileSystem(AbstractFileSystem):  # type: ignore[misc]
         super().__init__()
         self.jvm, self.system, self.root = jvm, system, root
         self.renames_folders = root.partition(":")[0] in _WITH_FOLDERS
+
+    @classmethod
+    def _strip_protocol(cls, path: str) -> str:
+        return re.sub(r"^\w+:(//[^/]*)?", "", path)
 
     def unstrip_protocol(self, name: str) -> str:
         return self.root + name

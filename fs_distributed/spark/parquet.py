@@ -39,7 +39,7 @@ def needs_arrow(listing: Listing, described: Sequence[Description]) -> bool:
 
 def read_parquet(session: Any, listing: Listing, described: Sequence[Description]) -> Any:
     """Files of one schema are read together, and the schemas are joined by column name."""
-    spelling, keys, groups = spell_columns(listing, described), listing.partition_schema(), defaultdict(list)
+    spelling, keys, groups = spell_columns(listing, described), listing.keys, defaultdict(list)
     for file, part in zip(listing.files, described, strict=True):
         groups[tuple((field.name, field.type) for field in part.schema), tuple(file.partition)].append(file)
     frames = []

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,10 +12,9 @@ from typing import Any, TypeAlias
 from urllib.parse import unquote
 
 import pyarrow as pa
-from pyspark import TaskContext
 from pyspark.sql import functions
 
-from fs_distributed._api.frame import Frame, Merge, Reduce, Result, merge_lists, merge_mappings
+from fs_distributed._api.frame import Frame, Merge, Reduce, Result, merge_mappings
 from fs_distributed._core.files import Location, locate
 from fs_distributed._core.options import InputOptions
 from fs_distributed._jobs.tables.listing import InputFile
@@ -24,7 +22,6 @@ from fs_distributed._jobs.tables.readers import describe
 from fs_distributed._jobs.tables.readers.split import Description, Split
 from fs_distributed._jobs.tables.scanning import Reader, ScanFrame
 from fs_distributed._jobs.tables.schemas import conform, portable_field
-from fs_distributed._jobs.tables.writers import Writer, Written, merge_written
 from fs_distributed.spark.batches import Stage
 from fs_distributed.spark.frame import SparkFrame, file_order, spark_schema
 from fs_distributed.spark.map_reduce import map_reduce
@@ -43,27 +40,38 @@ class Tasks:
     splits: Splits
 
     @staticmethod
-    def of(session: Any, splits: Sequence[Split]) -> Tasks:
-        files = list({split.file.url: split.file for split in splits}.values())
-        n_tasks = max(min(len(splits), max(sum(file.size for file in files) // _TASK_BYTES, _SMALL_TASKS)), 1)
-        # deltalake has shown that Python reaches a Delta table's store, and Parquet comes here from no other.
-        if all(file.location.is_local or file.format == "parquet" for file in files):
-            reached = [replace(split, file=_through_fsspec(split.file)) for split in splits]
-            return Tasks(session.range(0, len(splits), 1, n_tasks), partial(_numbered, reached))
-        # Only the JVM is sure to reach any other store, so it carries the bytes, as lines, to the readers.
+    def opening(session: Any, splits: Sequence[Split]) -> Tasks:
+        """Whose workers open the files."""
+        reached = [replace(split, file=_at(split.file, for_workers(split.file.location))) for split in splits]
+        return Tasks(session.range(0, len(splits), 1, _n_tasks(splits)), partial(_numbered, reached))
+
+    @staticmethod
+    def carrying(session: Any, splits: Sequence[Split]) -> Tasks:
+        """For a store that only the JVM is sure to reach. It carries the bytes, as lines, to the readers."""
+        files, n_tasks = {split.file.url: split.file for split in splits}.values(), _n_tasks(splits)
         lines = session.read.text(literal_urls(files), lineSep="\n", recursiveFileLookup=True).select(
             functions.input_file_name().alias("url"), functions.col("value").cast("binary"), *file_order()
         )
         lines = lines.repartitionByRange(n_tasks, lines.columns[2]).sortWithinPartitions(*lines.columns[2:])
         by_path: dict[str, list[Split]] = {}
         for split in splits:
-            elsewhere = replace(split.file, location=Location(None, ""))
+            elsewhere = _at(split.file, Location(None, ""))
             by_path.setdefault(_path(spark_url(split.file.location)), []).append(replace(split, file=elsewhere))
         return Tasks(lines.select("url", "value"), partial(_copied, by_path))
 
 
-def _through_fsspec(file: InputFile) -> InputFile:
-    return replace(file, location=locate(file.url)) if hasattr(file.location.fs, "jvm") else file
+def _n_tasks(splits: Sequence[Split]) -> int:
+    n_bytes = sum({split.file.url: split.file.size for split in splits}.values())
+    return max(min(len(splits), max(n_bytes // _TASK_BYTES, _SMALL_TASKS)), 1)
+
+
+def _at(file: InputFile, place: Location) -> InputFile:
+    return replace(file, location=place)
+
+
+def for_workers(place: Location) -> Location:
+    """They have no JVM, and reach it through fsspec."""
+    return locate(str(place)) if hasattr(place.fs, "jvm") else place
 
 
 def _numbered(splits: Sequence[Split], batches: Iterable[pa.RecordBatch]) -> Iterator[Split]:
@@ -81,7 +89,7 @@ def _copied(by_path: Mapping[str, Sequence[Split]], batches: Iterable[pa.RecordB
         splits = by_path[unquote(_path(url))]
         with NamedTemporaryFile() as copy:
             copy.writelines(line + b"\n" for _, line in own)
-            file = replace(splits[0].file, location=locate(copy.name))
+            file = _at(splits[0].file, locate(copy.name))
             if url.endswith(_HADOOP_UNPACKS):
                 file = replace(file, compression=None)
             if copy.tell() != file.size:
@@ -95,8 +103,10 @@ class _Undescribed(Split):
         raise TypeError("A file is described before it is read.")
 
 
-def describe_on_executors(session: Any, files: Sequence[InputFile], options: InputOptions) -> list[Description]:
-    tasks = Tasks.of(session, list(map(_Undescribed, files)))
+def describe_on_executors(
+    make: Callable[[Sequence[Split]], Tasks], files: Sequence[InputFile], options: InputOptions
+) -> list[Description]:
+    tasks = make(list(map(_Undescribed, files)))
     found = map_reduce(tasks.frame, partial(_describe, tasks.splits, options), merge_mappings)
     return [
         replace(found[file.url], splits=[replace(split, file=file) for split in found[file.url].splits])
@@ -131,27 +141,9 @@ class SparkScan(ScanFrame):
         schema = spark_schema(portable := pa.schema(map(portable_field, self.schema)))
         return SparkFrame(self.stream(partial(_batches, schema.names, portable), schema).toDF(*self.columns))
 
-    def write(self, folder: Location, writer: Writer) -> Written:
-        """From the workers, with no type lost in the JVM.
-
-        Each attempt at a task has a folder of its own, and only those whose result Spark kept are moved into place.
-        """
-        attempts = folder.scratch("draft")
-        step = partial(_attempt, writer, self.schema, attempts)
-        results = map_reduce(self.native.frame, self._on_splits(self.columns, False, step), merge_lists)
-        for attempt, _ in results:
-            for name in (attempts / attempt).files():
-                (attempts / attempt / name).move(folder / name)
-        return merge_written(written for _, written in results)
-
-
-def _attempt(
-    writer: Writer, schema: pa.Schema, attempts: Location, tables: Iterable[pa.Table]
-) -> list[tuple[str, Written]]:
-    task = TaskContext.get()
-    assert task
-    (folder := attempts / secrets.token_hex(8)).make_folder()
-    return [(folder.name, writer.write_part(tables, schema, folder, f"part-{task.partitionId():05}"))]
+    def map_tables(self, step: Reduce[Result], merge: Merge[Result]) -> Result:
+        """As `SparkFrame.map_tables`."""
+        return map_reduce(self.native.frame, self._on_splits(self.columns, False, step), merge)
 
 
 def _run(

@@ -1,33 +1,31 @@
 """Reads and writes paths and catalog tables through Spark."""
 
 import os
-import posixpath
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
-from urllib.parse import unquote
 
 from pyspark.sql import SparkSession
 
 from fs_distributed._api.frame import Frame
-from fs_distributed._core.errors import EngineError, OptionError, StorageError
-from fs_distributed._core.files import Location, PathLike, exists_error, for_each
+from fs_distributed._core.errors import EngineError, OptionError
+from fs_distributed._core.files import Location, PathLike, for_each
 from fs_distributed._core.options import InputOptions
-from fs_distributed._jobs.session import Progress, Session, Target
+from fs_distributed._jobs.session import Progress, Session
 from fs_distributed._jobs.tables.listing import Listing
-from fs_distributed._jobs.tables.publish import clean_up, holds, scratch_folder
 from fs_distributed._jobs.tables.readers import describe
 from fs_distributed._jobs.tables.scanning import plan
 from fs_distributed._jobs.tables.writers import Writer, Written
-from fs_distributed.spark.catalog import CatalogTable, identifier
+from fs_distributed.spark.catalog import SparkCatalog
 from fs_distributed.spark.errors import typed_errors
 from fs_distributed.spark.frame import SparkFrame
 from fs_distributed.spark.parquet import needs_arrow, read_parquet
 from fs_distributed.spark.scan_frame import SparkScan, Tasks, describe_on_executors
-from fs_distributed.spark.writing import write_parts
+from fs_distributed.spark.where import filtered
+from fs_distributed.spark.writing import write_from_jvm, write_from_python
 
 
 @contextmanager
@@ -60,47 +58,38 @@ def _start() -> SparkSession:
 class SparkTables(Session):
     def __init__(self, spark: Any, storage_options: dict[str, Any] | None, progress: Progress | None) -> None:
         super().__init__(storage_options, progress)
-        self.spark = spark
+        self.spark, self.catalog = spark, SparkCatalog(spark, self.locate)
+        self._is_connect = "connect" in type(spark).__module__
 
     def locate(self, path: PathLike) -> Location:
         # Spark Connect has no JVM on this side, so there fsspec has to reach the same paths.
-        if isinstance(path, Location) or "connect" in type(self.spark).__module__:
+        if isinstance(path, Location) or self._is_connect:
             return super().locate(path)
         from fs_distributed.spark.hadoop import hadoop_location
 
-        return hadoop_location(self.spark, os.fspath(path))
+        return hadoop_location(self.spark, os.fspath(path)) or super().locate(path)
+
+    def _only_python_reaches(self, place: Location) -> bool:
+        return not (self._is_connect or place.is_local or hasattr(place.fs, "jvm"))
 
     def read(self, listing: Listing, options: InputOptions) -> Frame:
+        # The libraries of Delta and Iceberg have shown that Python reaches their store.
+        needs_python = listing.schema is not None or self._only_python_reaches(listing.source)
+        tasks = partial(Tasks.opening if needs_python or listing.source.is_local else Tasks.carrying, self.spark)
         if listing.format in ("jsonl", "xlsx"):  # All of such a file is read to learn its types.
-            described = describe_on_executors(self.spark, listing.files, options)
+            described = describe_on_executors(tasks, listing.files, options)
         else:
             described = for_each(partial(describe, options), listing.files)
-        if listing.format == "parquet" and listing.schema is None and not needs_arrow(listing, described):
-            return SparkFrame(read_parquet(self.spark, listing, described))
+        if listing.format == "parquet" and not needs_python and not needs_arrow(listing, described):
+            return SparkFrame(filtered(read_parquet(self.spark, listing, described), listing.where))
         schema, reader, splits = plan(listing, described)
-        return SparkScan(Tasks.of(self.spark, splits), schema, reader)
+        return SparkScan(tasks(splits), schema, reader)
 
     def write(self, frame: Frame, folder: Location, writer: Writer) -> Written:
-        return write_parts(frame, folder, writer)
-
-    def read_catalog(self, name: str) -> Frame:
-        if not self.spark.catalog.tableExists(name):
-            raise StorageError(f"The catalog has no table {name!r}.")
-        return SparkFrame(self.spark.table(identifier(name)))
-
-    def catalog_folders(self, name: str) -> list[Location]:
-        folders = {posixpath.dirname(url) for url in self.read_catalog(name).native.inputFiles()}
-        return [self.locate(unquote(url)) for url in folders]
-
-    @contextmanager
-    def catalog_target(self, name: str, source: str, inputs: Iterable[Location], overwrite: bool) -> Iterator[Target]:
-        target = CatalogTable(self.spark, name)
-        if target.details:
-            if not overwrite:
-                raise exists_error(f"The table {name!r}")
-            place = self.locate(target.details["Location"]) if "Location" in target.details else None
-            if target.is_read_by(source) or (place and any(holds(place, folder) for folder in inputs)):
-                raise StorageError(f"Writing the table {name!r} would replace the input. Choose another output.")
-        clean_up(beside := self.locate(self.spark.conf.get("spark.sql.warehouse.dir")) / "fs")
-        with scratch_folder(beside) as target.scratch:
-            yield target
+        assert isinstance(frame, SparkFrame | SparkScan)
+        if writer.kind.format != "parquet" or writer.partition_by:  # Spark has types that Arrow lacks.
+            writer.check(frame.schema)
+        needs_python = writer.kind.format == "iceberg" or self._only_python_reaches(folder)
+        if needs_python or (isinstance(frame, SparkScan) and folder.is_local):
+            return write_from_python(frame, folder, writer)
+        return write_from_jvm(frame, folder, writer)

@@ -13,7 +13,7 @@ FORMATS = {
     "xlsx": (".xlsx", ".xlsm"),
     "npy": (".npy",),
 }
-FOLDER_FORMATS = ("parquet", "csv", "jsonl", "delta")
+FOLDER_FORMATS = ("parquet", "csv", "jsonl", "delta", "iceberg")
 """Those that an output folder can have."""
 _FORMATS = {ending: name for name, endings in FORMATS.items() for ending in endings}
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": "xz"}

@@ -1,8 +1,8 @@
 """Hive's folders, key=value, as Spark spells them."""
 
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
 from urllib.parse import unquote
 
 import numpy as np
@@ -11,6 +11,8 @@ import pyarrow as pa
 from fs_distributed._core.errors import ColumnError
 from fs_distributed._core.votes.tables import arrow_column, plain_type
 
+Partitioner: TypeAlias = Callable[[pa.Table], Iterator[tuple[str, pa.Table]]]
+"""Given rows: each folder's path, and what to store there."""
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _ESCAPED = re.compile(r"""[\x00-\x1f"#%'*/:=?\\\x7f{\[\]^]""")
 
@@ -32,16 +34,19 @@ def check_keys(schema: pa.Schema, keys: Sequence[str]) -> None:
             raise ColumnError(f"Column {key!r} is {kind}. Partition by text, integers, booleans or dates.")
 
 
-def partitions(table: pa.Table, keys: Sequence[str]) -> Iterator[tuple[str, pa.Table]]:
-    """Each folder's path, and its rows without the keys."""
-    plain = [arrow_column(table, key) for key in keys]
-    named = pa.table([*plain, np.arange(len(table))], [*map(str, range(len(keys))), "row"])
+def partitions(keys: Sequence[str], table: pa.Table) -> Iterator[tuple[str, pa.Table]]:
+    """Hive's `Partitioner`, whose files do not hold the keys."""
+    return by_folder(table.drop_columns(list(keys)), table.select(keys), as_text)
+
+
+def by_folder(rows: pa.Table, keys: pa.Table, spell: Callable[[Any], str | None]) -> Iterator[tuple[str, pa.Table]]:
+    plain = [arrow_column(keys, key) for key in keys.column_names]
+    named = pa.table([*plain, np.arange(len(rows))], [*map(str, range(len(plain))), "row"])
     groups = named.group_by(named.column_names[:-1], use_threads=False).aggregate([("row", "list")])
-    values, others = groups.drop_columns("row_list").to_pylist(), table.drop_columns(list(keys))
-    for group, rows in zip(values, groups["row_list"], strict=True):
-        texts = [as_text(value) or _NULL for value in group.values()]
-        folder = "/".join(f"{_escaped(key)}={_escaped(text)}" for key, text in zip(keys, texts, strict=True))
-        yield folder, others if len(groups) == 1 else others.take(rows.values)
+    for group, own in zip(groups.drop_columns("row_list").to_pylist(), groups["row_list"], strict=True):
+        texts = [_NULL if text is None else text for text in map(spell, group.values())]
+        steps = [f"{_escaped(key)}={_escaped(text)}" for key, text in zip(keys.column_names, texts, strict=True)]
+        yield "/".join(steps), rows if len(groups) == 1 else rows.take(own.values)
 
 
 def _escaped(text: str) -> str:

@@ -3,13 +3,14 @@
 import lzma
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from glob import has_magic
-from itertools import takewhile
+from itertools import compress, takewhile
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from fs_distributed._core.errors import FlyingSquidError, NoInputError, StorageError, listed
@@ -17,10 +18,13 @@ from fs_distributed._core.files import Location, for_each, storage_errors
 from fs_distributed._core.options import choice
 from fs_distributed._core.scratch import SCRATCH
 from fs_distributed._core.values import name_order
+from fs_distributed._core.votes.columns import normal_name
 from fs_distributed._jobs.tables.formats import FORMATS, FileKind, decompressing
 from fs_distributed._jobs.tables.hive import parse_folders
+from fs_distributed._jobs.tables.logs.finding import take_snapshot
+from fs_distributed._jobs.tables.logs.snapshot import FieldIds, LiveFile, Snapshot
 from fs_distributed._jobs.tables.object_store import JOURNAL, busy_error
-from fs_distributed._jobs.tables.snapshots import LiveFile, Snapshot, take_snapshot
+from fs_distributed._jobs.tables.where import Predicate, Where
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _NOTES = re.compile(
@@ -43,6 +47,8 @@ class InputFile:
     size: int
     partition: dict[str, Any]
     """The key=value folders between the input path and this file, or what a table's log gives in their place."""
+    deleted: Callable[[Location], Any] | None = None
+    field_ids: FieldIds | None = None
 
     @contextmanager
     def open(self) -> Iterator[Any]:
@@ -71,6 +77,10 @@ class Listing:
     files: list[InputFile]
     versions: dict[str, tuple[Any, ...]]
     snapshot: Snapshot | None
+    keys: pa.Schema
+    """Those of the partitions."""
+    where: Where | None
+    """The rows to read. Partitions without any are left out of `files`."""
 
     @property
     def format(self) -> str:
@@ -90,14 +100,6 @@ class Listing:
                     f"{self.source.at(path)} changed while the job read it, so nothing was written. Run it again."
                 )
 
-    def partition_schema(self) -> pa.Schema:
-        """A key is an integer only if no digit would be lost: day=007 stays text."""
-        text: dict[str, bool] = {}
-        for file in self.files:
-            for key, value in file.partition.items():
-                text[key] = text.get(key, False) or not _INTEGER.fullmatch(value or "0")
-        return pa.schema({key: pa.string() if is_text else pa.int64() for key, is_text in text.items()})
-
 
 def input_root(source: Location) -> Location:
     """The path itself, or the folder in which its glob starts."""
@@ -106,7 +108,7 @@ def input_root(source: Location) -> Location:
     return source.at("/".join(takewhile(lambda part: not has_magic(part), source.path.split("/"))))
 
 
-def list_files(source: Location, input_format: str | None = None) -> Listing:
+def list_files(source: Location, input_format: str | None = None, where: Where | None = None) -> Listing:
     root, found = input_root(source), _find(source)
     if not found and not source.exists():
         if source.has_buckets and not (bucket := source.at(source.path.partition("/")[0])).exists():
@@ -114,35 +116,84 @@ def list_files(source: Location, input_format: str | None = None) -> Listing:
         raise NoInputError(f"Cannot read {source}: no such file or folder.")
     if any(JOURNAL.fullmatch(posixpath.basename(path)) for path in found):
         raise busy_error(source)
-    snapshot = None if source.path in found else take_snapshot(root, found)
-    live = {path: LiveFile(info["size"], {}) for path, info in found.items()}
-    if snapshot:
-        # A file that is in the log and not on the store is an error when it is read.
-        live = {path: file for path, file in snapshot.files.items() if path in found or _is_within(path, source)}
-        live = snapshot.files if source == snapshot.root else live
+    if snapshot := take_snapshot(root, found, where):
+        if source != snapshot.root and source.path not in found:
+            # A file that is in the log and not on the store is an error when it is read.
+            live = {path: file for path, file in snapshot.files.items() if path in found or _is_within(path, source)}
+            snapshot = snapshot._replace(files=live)
+        return list_snapshot(snapshot, where, root)
+    loose = {path: LiveFile(info["size"]) for path, info in found.items() if _is_data(path.removeprefix(root.path))}
+    files = _of_one_format(source, _input_files(root, loose, None, where), input_format)
+    files = _in_partitions(source, files, keys := _partition_schema(files), where)
+    versions = {file.location.path: _version(found[file.location.path]) for file in files}
+    return Listing(source, files, versions, None, keys, where)
+
+
+def list_snapshot(snapshot: Snapshot, where: Where | None, root: Location | None = None) -> Listing:
+    """A log's files never change, and its table may move on while the job runs, so no versions are kept."""
+    source = root or snapshot.root
+    files = _input_files(source, snapshot.files, snapshot.field_ids, where)
+    files = [replace(f, format="parquet") for f in files] if snapshot.schema else _of_one_format(source, files, None)
+    keys = snapshot.schema or _partition_schema(files)
+    return Listing(source, _in_partitions(source, files, keys, where), {}, snapshot, keys, where)
+
+
+def no_rows_error(source: object, where: object) -> NoInputError:
+    return NoInputError(f"{source} has no rows{' that pass where=' if where else ': it is empty'}.")
+
+
+def _input_files(
+    root: Location, live: Mapping[str, LiveFile], field_ids: FieldIds | None, where: Where | None
+) -> list[InputFile]:
     files = []
     for path in sorted(live, key=name_order):
-        *folders, name = path.removeprefix(root.path).strip("/").split("/")
-        if not snapshot and (any(map(_is_hidden, folders)) or name.startswith(("_", ".")) or _NOTES.fullmatch(name)):
-            continue
-        place, kind, (size, partition) = source.at(path), FileKind.of(path), live[path]
+        place, kind, (size, partition, deleted) = root.at(path), FileKind.of(path), live[path]
         if size == 0 and kind.format == "parquet":
             raise StorageError(f"{place} has no bytes, as a failed write leaves a file. Write it again, or remove it.")
-        partition = partition or parse_folders(folders)
         if size != 0:
-            files.append(InputFile(place, str(place), kind.format or "", kind.compression, size or 0, partition))
+            keys = parse_folders(path.removeprefix(root.path).split("/")[:-1]) if partition is None else partition
+            named = kind.format or "", kind.compression
+            files.append(InputFile(place, str(place), *named, size or 0, keys, deleted, field_ids))
     if not files:
-        raise NoInputError(f"{source} is empty: there are no rows to read.")
-    # A log's files never change, and its table may move on while the job runs.
-    versions = {} if snapshot else {file.location.path: _version(found[file.location.path]) for file in files}
-    return Listing(source, _of_one_format(source, files, input_format), versions, snapshot)
+        raise no_rows_error(root, where)
+    return files
+
+
+def _partition_schema(files: list[InputFile]) -> pa.Schema:
+    """A key is an integer only if no digit would be lost: day=007 stays text."""
+    text: dict[str, bool] = {}
+    for file in files:
+        for key, value in file.partition.items():
+            text[key] = text.get(key, False) or not _INTEGER.fullmatch(value or "0")
+    return pa.schema({key: pa.string() if is_text else pa.int64() for key, is_text in text.items()})
+
+
+def _in_partitions(source: Location, files: list[InputFile], keys: pa.Schema, where: Where | None) -> list[InputFile]:
+    """Those whose partitions can hold a row that `where` wants."""
+
+    def may_hold(predicate: Predicate) -> Any:
+        named = [key for key in keys if normal_name(key.name) == normal_name(predicate.column)]
+        if len(named) != 1:
+            return np.ones(len(files), bool)
+        values = pa.array([file.partition.get(named[0].name) for file in files]).cast(named[0].type)
+        return predicate.mask(values) | [named[0].name not in file.partition for file in files]
+
+    if where and not (files := list(compress(files, where.fold(may_hold)))):
+        raise no_rows_error(source, where)
+    return files
+
+
+def _is_data(path: str) -> bool:
+    """`path` is one from the input's folder, and empty for a file that was named itself."""
+    *folders, name = path.split("/")
+    return not (any(map(is_hidden, folders)) or name.startswith(("_", ".")) or _NOTES.fullmatch(name))
 
 
 def _is_within(path: str, source: Location) -> bool:
     return path.startswith(source.path + "/")
 
 
-def _is_hidden(folder: str) -> bool:
+def is_hidden(folder: str) -> bool:
     """A partition's key may start with _."""
     return folder.startswith(("_", ".")) and ("=" not in folder or bool(SCRATCH.fullmatch(folder)))
 

@@ -7,8 +7,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fs_distributed._core.files import Location, parsing, storage_errors
-from fs_distributed._jobs.tables import delta
 from fs_distributed._jobs.tables.formats import FileKind
+from fs_distributed._jobs.tables.logs import delta
+from fs_distributed._jobs.tables.logs.finding import table_format
+from fs_distributed._jobs.tables.logs.snapshot import table_errors
 from fs_distributed._jobs.tables.readers.parquet import parquet_schema
 
 _JSON, _PARQUET, _KEY = "_fs_distributed.json", "_fs_distributed.parquet", b"fs_distributed"
@@ -46,8 +48,13 @@ def _find(output: Location) -> Location | None:
 
 def read_record(output: Location) -> dict[str, Any]:
     """Empty for anything that a job did not write."""
-    if (output / delta.LOG).exists():
+    if (kind := table_format(output)) == "delta":
         return delta.read_record(output)
+    if kind == "iceberg":
+        with table_errors("read", "Iceberg", output):
+            from fs_distributed._jobs.tables.logs import iceberg_commit, iceberg_folder
+
+            return iceberg_commit.read_record(iceberg_folder.open_folder(output))
     if (file := _find(output)) is None:
         return {}
     with parsing(str(file), "record"):

@@ -15,6 +15,7 @@ from fs_distributed._jobs.tables.json_values import Shape
 from fs_distributed._jobs.tables.listing import Listing
 from fs_distributed._jobs.tables.readers.split import Description, Split
 from fs_distributed._jobs.tables.schemas import conform, spell_columns, unify
+from fs_distributed._jobs.tables.where import Where
 
 Reader: TypeAlias = Callable[[Any, Sequence[str], bool], Iterable[pa.Table]]
 """Given a source, column names, and whether they are only read as votes: the source's tables."""
@@ -23,9 +24,19 @@ Reader: TypeAlias = Callable[[Any, Sequence[str], bool], Iterable[pa.Table]]
 def plan(listing: Listing, described: Sequence[Description]) -> tuple[pa.Schema, Reader, list[Split]]:
     """The table's schema, and a reader whose sources are the splits."""
     splits = [split for part in described for split in part.splits]
+    schema, reader = _whole(listing, described)
+    if listing.where is None:
+        return schema, reader, splits
+    where = listing.where.bind(schema.names)
+    for predicate in where.predicates():
+        predicate.operands(schema.field(predicate.column).type)  # It refuses a value of another kind.
+    return schema, partial(_filter, reader, where), [split.narrowed(where) for split in splits]
+
+
+def _whole(listing: Listing, described: Sequence[Description]) -> tuple[pa.Schema, Reader]:
     if listing.schema is not None:
         named = {name: name for name in listing.schema.names}
-        return listing.schema, partial(_read, listing.schema, named, named), splits
+        return listing.schema, partial(_read, listing.schema, named, named)
     spelling = spell_columns(listing, described)
     shapes = defaultdict[str, Shape](Shape)
     for name, shape in (pair for part in described for pair in part.shapes.items()):
@@ -33,9 +44,9 @@ def plan(listing: Listing, described: Sequence[Description]) -> tuple[pa.Schema,
     schemas = [part.schema for part in described]
     if shapes:
         schemas = [pa.schema([shape.field(name) for name, shape in shapes.items()])]
-    schema = unify(schemas + [keys for keys in [listing.partition_schema()] if keys], spelling)
+    schema = unify(schemas + [keys for keys in [listing.keys] if keys], spelling)
     own = {name: spelling[name] for part in described for name in part.schema.names}
-    return schema, partial(_read, schema, spelling, own), splits
+    return schema, partial(_read, schema, spelling, own)
 
 
 def _read(
@@ -53,6 +64,18 @@ def _read(
     for table in split.read({name: schema.field(to) for name, to in own.items() if to in chosen}, as_votes):
         ready = as_votes and table.column_names == wanted.names
         yield table if ready else conform(table, wanted, spelling, split.file.partition)
+
+
+def _filter(reader: Reader, where: Where, source: Any, names: Sequence[str], as_votes: bool) -> Iterator[pa.Table]:
+    # Read as votes, a tested column could come in another file's type.
+    tested = [predicate.column for predicate in where.predicates()]
+    for table in reader(source, list(dict.fromkeys([*names, *tested])), False):
+        passes = _passes(where, table)
+        yield table.select(names) if passes.all() else table.select(names).filter(passes)
+
+
+def _passes(where: Where, table: pa.Table) -> Any:
+    return where.fold(lambda predicate: predicate.mask(table[predicate.column]))
 
 
 class ScanFrame(Frame):

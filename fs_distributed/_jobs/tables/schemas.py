@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -11,6 +12,7 @@ from fs_distributed._core.votes.columns import is_vote_name, normal_name
 from fs_distributed._core.votes.tables import plain_type
 from fs_distributed._jobs.tables.json_values import is_json
 from fs_distributed._jobs.tables.listing import Listing
+from fs_distributed._jobs.tables.nested import with_children
 from fs_distributed._jobs.tables.readers.split import Description
 
 _PORTABLE = {
@@ -28,7 +30,7 @@ _STILL_TRUE = (b"pandas", b"geo")
 
 def spell_columns(listing: Listing, described: Sequence[Description]) -> dict[str, str]:
     """The spellings of a table's columns. A file that belongs to another table would add rows without votes."""
-    spelling = _spellings([*(part.schema.names for part in described), listing.partition_schema().names])
+    spelling = _spellings([*(part.schema.names for part in described), listing.keys.names])
     if not any(part.schema for part in described):
         raise NoInputError(f"{listing.source} is empty: there are no rows to read.")
     columns = {part.splits[0].file.url: [spelling[n] for n in part.schema.names] for part in described if part.splits}
@@ -86,21 +88,17 @@ def common_type(name: str, one: pa.DataType, other: pa.DataType) -> pa.DataType:
         return pa.large_string()
 
 
-def portable_field(field: pa.Field) -> pa.Field:
-    """With the type, among the few of Spark and Delta, that holds the same values."""
-    kind = plain_type(field.type)
-    if pa.types.is_struct(kind):
-        kind = pa.struct(map(portable_field, kind))
-    elif pa.types.is_map(kind):
-        kind = pa.map_(portable_field(kind.key_field).with_nullable(False), portable_field(kind.item_field))
-    elif pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
-        kind = pa.list_(portable_field(kind.value_field))
+def portable_field(field: pa.Field, has_time: bool = False) -> pa.Field:
+    """With the type, among the few of Spark, Delta and Iceberg, that holds the same values. Iceberg `has_time`."""
+    kind = with_children(plain_type(field.type), partial(portable_field, has_time=has_time))
+    if pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+        kind = pa.list_(kind.value_field)
     elif pa.types.is_timestamp(kind):
         kind = pa.timestamp("us", kind.tz and "UTC")
+    elif pa.types.is_time(kind) and has_time:
+        kind = pa.time64("us")
     elif pa.types.is_time(kind) or pa.types.is_duration(kind):
-        raise ColumnError(
-            f"Column {field.name!r} is {kind}, for which Spark and Delta have no type. Write Parquet on Dask."
-        )
+        raise ColumnError(f"Column {field.name!r} is {kind}, for which there is no type here. Write Parquet on Dask.")
     return pa.field(field.name, _PORTABLE.get(kind, kind), metadata=field.metadata if is_json(field) else None)
 
 
@@ -109,7 +107,7 @@ def conform(table: pa.Table, schema: pa.Schema, spelling: Mapping[str, str], con
     if table.schema == schema:
         return table
     found = {spelling.get(name, name): column for name, column in zip(table.column_names, table.columns, strict=True)}
-    constants = {spelling[name]: value for name, value in constants.items()}
+    constants = {spelling.get(name, name): value for name, value in constants.items()}
     columns = [
         _cast(found[field.name], field)
         if field.name in found

@@ -13,6 +13,7 @@ import pyarrow as pa
 from fs_distributed._core.errors import OptionError, StorageError
 from fs_distributed._jobs.tables.json_values import Shape
 from fs_distributed._jobs.tables.listing import InputFile
+from fs_distributed._jobs.tables.where import Where
 
 MAX_ROW_BYTES = 1 << 26
 
@@ -26,6 +27,10 @@ class Split(ABC):
     @property
     def estimated_rows(self) -> int:
         return self.file.size // (4 if self.file.compression else 16)
+
+    def narrowed(self, where: Where) -> "Split":
+        """One that may pass over rows which fail `where`."""
+        return self
 
     @abstractmethod
     def read(self, wanted: Mapping[str, pa.Field], as_votes: bool) -> Iterator[pa.Table]:

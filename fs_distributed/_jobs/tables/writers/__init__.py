@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -15,10 +16,13 @@ from fs_distributed._core.files import Location, storage_errors
 from fs_distributed._core.values import name_order
 from fs_distributed._jobs.tables import hive
 from fs_distributed._jobs.tables.formats import FileKind, compressing
-from fs_distributed._jobs.tables.schemas import conform, portable_field
+from fs_distributed._jobs.tables.nested import leaves
+from fs_distributed._jobs.tables.schemas import conform
 from fs_distributed._jobs.tables.writers import delimited, excel, json_lines
 
 _TEXT_BYTES = 1 << 23
+_PARQUET = {"write_page_checksum": True, "dictionary_pagesize_limit": 1 << 17}
+"""Probabilities are often all distinct, and a small limit gives up their dictionary early."""
 _OPEN_FILES, _MAX_PARTITIONS = 100, 10_000
 
 
@@ -41,6 +45,10 @@ class Writer:
     label: str | None = None
     """The column whose cells are counted as labels."""
     partition_by: Sequence[str] = ()
+    stored: pa.Schema | None = None
+    """That of the table which the parts are for, where it is not the rows' own."""
+    partitioner: hive.Partitioner | None = None
+    """In place of Hive's, by `partition_by`."""
     token: str = ""
     """Ends each part's name, where the folder will also hold those of other jobs."""
 
@@ -50,8 +58,8 @@ class Writer:
 
     def check(self, schema: pa.Schema) -> None:
         hive.check_keys(schema, self.partition_by)
-        for field in schema if self.kind.format not in ("parquet", "delta") else ():
-            if "binary" in str(field.type):
+        for field in schema if self.kind.format in ("csv", "jsonl", "xlsx") else ():
+            if any(map(_is_binary, leaves(field.type))):
                 raise ColumnError(f"Column {field.name!r} is binary, which only Parquet can hold. Write that.")
             if pa.types.is_nested(field.type) and self.kind.format != "jsonl":
                 raise ColumnError(
@@ -89,10 +97,11 @@ class Writer:
     def _write_parquet(
         self, tables: Iterable[pa.Table], schema: pa.Schema, folder: Location, name: str
     ) -> Iterator[Written]:
-        stored = pa.schema(map(portable_field, schema)) if self.kind.format == "delta" else schema
+        stored = schema if self.stored is None else self.stored
+        divide = self.partitioner or (partial(hive.partitions, self.partition_by) if self.partition_by else None)
         writers, opened = dict[str, pq.ParquetWriter](), Counter[str]()
 
-        def writer(partition: str, schema: pa.Schema) -> pq.ParquetWriter:
+        def writer(partition: str, names: list[str]) -> pq.ParquetWriter:
             if partition not in writers:
                 if len(writers) == _OPEN_FILES:
                     files.close()
@@ -102,18 +111,15 @@ class Writer:
                     raise LimitError(f"partition_by= makes over {_MAX_PARTITIONS:,} folders. Choose a coarser column.")
                 (folder / partition).make_folder()
                 sink = files.enter_context(_create(folder / partition / f"{name}{again}.parquet"))
-                writers[partition] = files.enter_context(pq.ParquetWriter(sink, schema, write_page_checksum=True))
+                own = pa.schema(map(stored.field, names), stored.metadata)
+                writers[partition] = files.enter_context(pq.ParquetWriter(sink, own, **_PARQUET))
             return writers[partition]
 
         with ExitStack() as files:
-            if not self.partition_by:
-                writer("", stored)
-            for table in tables:
+            for table in filter(len, tables):
                 yield self._counted(table := conform(table, stored, {}, {}))
-                for partition, rows in (
-                    hive.partitions(table, self.partition_by) if self.partition_by else [("", table)]
-                ):
-                    writer(partition, rows.schema).write_table(rows)
+                for partition, rows in divide(table) if divide else [("", table)]:
+                    writer(partition, rows.column_names).write_table(rows)
 
     def join(self, folder: Location, names: list[str], target: Location) -> Written:
         """One file from the parts in `folder`, whose bytes stream through this process. Counts the guarded names."""
@@ -130,6 +136,10 @@ class Writer:
                 with part:
                     shutil.copyfileobj(part, sink, 1 << 22)
         return Written(guarded=guarded)
+
+
+def _is_binary(kind: pa.DataType) -> bool:
+    return "binary" in str(getattr(kind, "storage_type", kind))
 
 
 def _create(target: Location) -> Any:

@@ -4,18 +4,22 @@ import json
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from functools import partial
 from typing import Any
 from urllib.parse import quote, unquote
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fs_distributed._core.errors import ColumnError, FlyingSquidError, StorageError, listed, require_extra
+from fs_distributed._core.errors import ColumnError, StorageError, listed
 from fs_distributed._core.files import Location, for_each
 from fs_distributed._jobs.tables.hive import as_text, parse_folders
+from fs_distributed._jobs.tables.logs.snapshot import RECORD, FieldIds, LiveFile, Snapshot, table_errors
+from fs_distributed._jobs.tables.nested import with_children
 
-LOG, RECORD = "_delta_log", "fs_distributed"
+LOG = "_delta_log"
+_READABLE = {"columnMapping", "deletionVectors", "timestampNtz", "v2Checkpoint", "vacuumProtocolCheck", "variantType"}
 _OPTIONS = {
     "key": "aws_access_key_id",
     "secret": "aws_secret_access_key",
@@ -36,20 +40,8 @@ _RULES = (
 )
 
 
-@contextmanager
-def delta_errors(action: str, root: Location) -> Iterator[None]:
-    require_extra("delta", "deltalake")
-    try:
-        yield
-    except FlyingSquidError:
-        raise
-    except Exception as error:  # Its errors have no common class.
-        reason = " ".join(str(error).split())[:300].rstrip(".")
-        raise StorageError(f"Cannot {action} the Delta table {root}: {reason}.") from None
-
-
 def open_table(root: Location) -> Any:
-    with delta_errors("read", root):
+    with table_errors("read", "Delta", root):
         from deltalake import DeltaTable
 
         return DeltaTable(_url(root), storage_options=_storage_options(root))
@@ -67,11 +59,61 @@ def _storage_options(root: Location) -> dict[str, str]:
     return options
 
 
-def live_files(table: Any) -> Iterator[tuple[str, int, dict[str, Any]]]:
-    """Each one's path in the table, or its URL; its size; and its partition."""
+def take_snapshot(root: Location) -> Snapshot:
+    table = open_table(root)
+    with table_errors("read", "Delta", root):
+        if unknown := {name.removesuffix("-preview") for name in table.protocol().reader_features or ()} - _READABLE:
+            raise NotImplementedError(f"it needs {listed(sorted(unknown))}, which is not supported")
+        deleted = dict(_deleted_rows(table, root))
+        files = {}
+        for action in _live_files(table):
+            path = _path(root, action["path"])
+            files[path] = LiveFile(action["size_bytes"], action["partition"], deleted.pop(path, None))
+        if deleted:
+            raise LookupError(f"no file is found for the deletion vector of {min(deleted)}")
+        schema = pa.schema(table.schema().to_arrow())
+        mode = table.metadata().configuration.get("delta.columnMapping.mode", "none")
+        record = {"format": "delta", "id": table.metadata().id, "version": table.version()}
+        return Snapshot(root, files, schema, record, None if mode == "none" else _field_ids(schema, mode == "id"))
+
+
+def _path(root: Location, path: str) -> str:
+    return root.at_url(path).path if "://" in path else (root / path).path
+
+
+def _live_files(table: Any) -> Iterator[dict[str, Any]]:
+    """A path is one in the table, or a URL."""
     actions = pa.table(table.get_add_actions())
-    for action in actions.select({"path", "size_bytes", "partition"} & set(actions.column_names)).to_pylist():
-        yield unquote(action["path"]), action["size_bytes"], action.get("partition") or {}
+    wanted = {"path", "size_bytes", "partition", "deletion_vector"}
+    for action in actions.select(wanted & set(actions.column_names)).to_pylist():
+        yield action | {"path": unquote(action["path"]), "partition": action.get("partition") or {}}
+
+
+def _deleted_rows(table: Any, root: Location) -> Iterator[tuple[str, Any]]:
+    if "deletionVectors" in (table.protocol().reader_features or ()):
+        for batch in pa.RecordBatchReader.from_stream(table.deletion_vectors()):
+            for url, kept in zip(batch["filepath"].to_pylist(), batch["selection_vector"], strict=True):
+                yield _path(root, unquote(url)), partial(_set_bits, np.packbits(~np.asarray(kept.values)))
+
+
+def _set_bits(packed: Any, file: Location) -> Any:
+    return np.flatnonzero(np.unpackbits(packed))
+
+
+def _field_ids(schema: pa.Schema, in_files: bool) -> FieldIds:
+    names, ids = {}, {}
+
+    def note(field: pa.Field, above: tuple[str, ...] = ()) -> pa.Field:
+        declared = field.metadata or {}
+        path = (*above, declared.get(b"delta.columnMapping.physicalName", field.name.encode()).decode())
+        if number := declared.get(b"delta.columnMapping.id"):
+            names[int(number)], ids[path] = field.name, int(number)
+        with_children(field.type, partial(note, above=path))
+        return field
+
+    for field in schema:
+        note(field)
+    return FieldIds(names, ids, in_files)
 
 
 def read_record(root: Location) -> dict[str, Any]:
@@ -92,7 +134,7 @@ def check_writable(table: Any, root: Location) -> None:
 
 def create(staged: Location, schema: pa.Schema, keys: Sequence[str], record: str) -> None:
     """Makes a table of the parts in a folder."""
-    with delta_errors("write", staged):
+    with table_errors("write", "Delta", staged):
         from deltalake import CommitProperties, Schema
         from deltalake.transaction import create_table_with_add_actions
 
@@ -108,7 +150,7 @@ def create(staged: Location, schema: pa.Schema, keys: Sequence[str], record: str
 
 def overwrite(table: Any, root: Location, staged: Location, schema: pa.Schema, whole: bool, record: str) -> None:
     """One commit replaces the `whole` table, or the partitions that are staged. Until then the new files are unseen."""
-    with delta_errors("write", root):
+    with table_errors("write", "Delta", root):
         from deltalake import CommitProperties, Schema
         from deltalake.transaction import RemoveAction
 
@@ -119,9 +161,11 @@ def overwrite(table: Any, root: Location, staged: Location, schema: pa.Schema, w
                 root, pa.schema(table.schema().to_arrow()), pa.schema(Schema.from_arrow(schema).to_arrow())
             )
             written = {tuple(action.partition_values[key] for key in keys) for action in actions}
-            for path, size, partition in live_files(table):
-                if tuple((texts := {key: as_text(partition[key]) for key in keys}).values()) in written:
-                    actions.append(RemoveAction(path, True, now, size, texts))
+            for old in _live_files(table):
+                if tuple((texts := {key: as_text(old["partition"][key]) for key in keys}).values()) in written:
+                    if old.get("deletion_vector"):  # The file would stay live, for deltalake cannot name its vector.
+                        raise NotImplementedError("a partition has deletion vectors, which REORG or OPTIMIZE removes")
+                    actions.append(RemoveAction(old["path"], True, now, old["size_bytes"], texts))
         for_each(lambda name: (staged / name).move(root / name), parts)
         table.create_write_transaction(
             actions,
