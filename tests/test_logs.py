@@ -1,6 +1,7 @@
 """Tables whose log says which rows are live: Delta, Iceberg and the output of a Spark stream."""
 
 import json
+import os
 import shutil
 import struct
 import uuid
@@ -26,6 +27,7 @@ from pyroaring import BitMap64
 from support import assert_same_labels, sample
 
 import fs_distributed as fsd
+from fs_distributed._core.files import locate
 from fs_distributed._jobs import job
 
 EXPECTED = fsd.label(sample(), abstain=-1)
@@ -167,6 +169,8 @@ def catalog(tmp_path, monkeypatch):
     """PyIceberg's default, set up as a user would."""
     monkeypatch.setenv("PYICEBERG_CATALOG__DEFAULT__URI", f"sqlite:///{tmp_path}/catalog.db")
     monkeypatch.setenv("PYICEBERG_CATALOG__DEFAULT__WAREHOUSE", f"file://{tmp_path}/warehouse")
+    monkeypatch.setenv("PYICEBERG_CATALOG__DEFAULT__S3__ENDPOINT", os.environ["AWS_ENDPOINT_URL"])
+    monkeypatch.setenv("PYICEBERG_CATALOG__DEFAULT__PY_IO_IMPL", "pyiceberg.io.fsspec.FsspecFileIO")
     monkeypatch.setattr(catalogs, "_ENV_CONFIG", Config())  # It is read once, on import.
     (made := catalogs.load_catalog()).create_namespace("lake")
     return made
@@ -276,6 +280,18 @@ def test_a_catalogs_iceberg_table_keeps_its_partitioning_and_history(run_cli, ca
         "count", "table:lake.labels", tmp_path / "counts.npz", "--json", "--where=at>'1970-01-02 23:59:59.999999'"
     )
     assert json.loads(counted)["rows"] == len(last)
+
+
+def test_a_catalogs_tables_on_s3_with_functions(run_cli, catalog, bucket, tmp_path):
+    catalog.create_namespace("remote", {"location": f"{bucket}/remote"})
+    iceberg_table(catalog, sample().rename(columns={"lf_0": "text"}), "remote.votes")
+    (lfs := tmp_path / "lfs.py").write_text(
+        "import fs_distributed as fsd\nlf_0 = fsd.labeling_function(name='lf_0')(lambda row: row.text)"
+    )
+    for _ in range(2):
+        run_cli("label", "table:remote.votes", "table:remote.labels", "--abstain=-1", "--overwrite", "--functions", lfs)
+    assert_same_labels(catalog.load_table("remote.labels").scan().to_pandas()[list(EXPECTED)], EXPECTED)
+    assert not [name for name in locate(bucket).files() if "staging" in name]
 
 
 def test_an_iceberg_folder_is_replaced_in_one_commit_with_its_types(cli, tmp_path):

@@ -10,6 +10,7 @@ import pytest
 from support import ROOT, assert_same_labels, free_port, run, sample, spark_frame
 
 import fs_distributed as fsd
+from fs_distributed.spark.settings import preferring
 
 EXPECTED = fsd.label(sample(), abstain=-1)
 JOB, CONFIGS = ROOT / "pipelines" / "spark_job.py", ROOT / "cluster_configs" / "spark"

@@ -188,7 +188,7 @@ def read_table(url, form):
     if form == "delta":
         return deltalake.DeltaTable(url, storage_options={"allow_http": "true"}).to_pyarrow_table().to_pandas()
     if form == "iceberg":
-        return StaticTable.from_metadata(url, {"s3.endpoint": os.environ["AWS_ENDPOINT_URL"]}).scan().to_pandas()
+        return StaticTable.from_metadata(url, {"py-io-impl": "pyiceberg.io.fsspec.FsspecFileIO"}).scan().to_pandas()
     return pd.concat(
         pd.read_parquet((place := locate(url) / name).fs.open(place.path)).assign(**parse_folders(name.split("/")))
         for name in locate(url).files()

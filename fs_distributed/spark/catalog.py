@@ -18,7 +18,7 @@ from fs_distributed._jobs.tables.writers import Written
 from fs_distributed.spark.frame import SparkFrame
 from fs_distributed.spark.parquet import spark_url
 from fs_distributed.spark.where import filtered
-from fs_distributed.spark.writing import observed, quoted
+from fs_distributed.spark.writing import quoted, row_counts
 
 RECORD_PROPERTY = "fs_distributed.run"
 
@@ -71,9 +71,9 @@ class _CatalogTable(Target):
             re.search(rf"\b{re.escape('.'.join([*table.namespace, table.name]))}\b(?!\.)", plans, re.IGNORECASE)
         )
 
-    def publish(self, frame: Frame, label: str | None, record: Record) -> Written:
+    def publish(self, frame: Any, label: str | None, record: Record) -> Written:
         """The rows are staged first, so that no table is touched by a job that fails on its votes."""
-        (rows, written), name = observed(frame, label), identifier(self._name)
+        rows, name = frame.in_jvm().native, identifier(self._name)
         odd = _differences(self._spark.table(name), rows) if self.details else []
         if odd and not (self._is_plain() and self.details.get("Type") == "MANAGED"):
             raise ColumnError(
@@ -81,7 +81,8 @@ class _CatalogTable(Target):
                 "Alter or drop it, or choose another output."
             )
         rows.write.parquet(staged := spark_url(self.scratch / "parts"))
-        content, rows = record(written()), self._spark.read.schema(rows.schema).parquet(staged)
+        rows = self._spark.read.schema(rows.schema).parquet(staged)
+        content = record(written := Written(*rows.agg(*row_counts(label)).first()))
         if not self.details:
             rows.write.saveAsTable(name)
         elif odd:
@@ -93,7 +94,7 @@ class _CatalogTable(Target):
             writer = rows.select(*map(quoted, self._spark.table(name).columns)).write
             writer.option("partitionOverwriteMode", "static").insertInto(name, overwrite=True)
         self._set_record(name, content)
-        return written()
+        return written
 
     def _is_plain(self) -> bool:
         """Whether it is one folder of Parquet."""

@@ -1,7 +1,7 @@
 """Writes part files through Spark. Text is encoded by our own writers, so that it is the same on both engines."""
 
 import secrets
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyspark import TaskContext
 from pyspark.sql import Observation, functions
 
-from fs_distributed._api.frame import Frame, merge_lists
+from fs_distributed._api.frame import merge_lists
 from fs_distributed._core.files import Location, for_each
 from fs_distributed._jobs.tables.writers import Writer, Written, merge_written
 from fs_distributed.spark.frame import SparkFrame
@@ -19,23 +19,23 @@ from fs_distributed.spark.settings import preferring
 
 
 def write_from_jvm(frame: SparkFrame | SparkScan, folder: Location, writer: Writer) -> Written:
+    observation = Observation()
     if writer.part_format == "parquet":
-        rows, written = observed(frame, writer.label)
+        rows = frame.in_jvm().native.observe(observation, *row_counts(writer.label))
         # Other readers take Spark's default, INT96, for a time without a zone.
         with preferring(rows.sparkSession, "spark.sql.parquet.outputTimestampType", "TIMESTAMP_MICROS"):
             rows.write.partitionBy(*writer.partition_by).parquet(spark_url(folder))
     else:
         schema = ", ".join(["text string", *(f"{name} long" for name in Written._fields)])
-        lines, observation = frame.stream(partial(_lines, writer, frame.schema), schema), Observation()
+        lines = frame.stream(partial(_lines, writer, frame.schema), schema)
         lines = lines.observe(observation, *(functions.sum(name).alias(name) for name in Written._fields))
         lines.select("text").write.text(spark_url(folder), compression="none")
-        written = partial(_totals, observation)
     for name in folder.files():
         if name.endswith(".crc") and folder.is_local:
             (folder / name).remove()  # Hadoop's own checksums. Polars would take them for data.
         elif name.endswith(".txt") and not writer.single:
             (folder / name).move(folder / (name.removesuffix("txt") + writer.part_format))
-    return written()
+    return Written(**{name: total or 0 for name, total in observation.get.items()})
 
 
 def write_from_python(frame: SparkFrame | SparkScan, folder: Location, writer: Writer) -> Written:
@@ -59,16 +59,10 @@ def _attempt(
     return [(folder.name, writer.write_part(tables, schema, folder, f"part-{task.partitionId():05}"))]
 
 
-def observed(frame: Frame, label: str | None) -> tuple[Any, Callable[[], Written]]:
-    """The frame as a DataFrame, and its row counts once that has been written."""
-    assert isinstance(frame, SparkFrame | SparkScan)
-    observation, labeled = Observation(), functions.col(quoted(label)) if label else functions.lit(None)
-    metrics = functions.count(functions.lit(1)).alias("rows"), functions.count(labeled).alias("labeled")
-    return frame.in_jvm().native.observe(observation, *metrics), partial(_totals, observation)
-
-
-def _totals(observation: Observation) -> Written:
-    return Written(**{name: total or 0 for name, total in observation.get.items()})
+def row_counts(label: str | None) -> list[Any]:
+    """The fields of `Written`, as aggregates."""
+    labeled = functions.col(quoted(label)) if label else functions.lit(None)
+    return [functions.count(functions.lit(1)).alias("rows"), functions.count(labeled).alias("labeled")]
 
 
 def _lines(writer: Writer, schema: pa.Schema, tables: Iterable[pa.Table]) -> Iterator[pa.RecordBatch]:
