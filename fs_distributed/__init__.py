@@ -10,10 +10,11 @@ from fs_distributed._core.errors import (
 )  # fmt: skip
 
 if TYPE_CHECKING:
-    from fs_distributed._api.evaluation import evaluate
     from fs_distributed._api.frame import Frame
     from fs_distributed._api.functions.applying import apply, failures
     from fs_distributed._api.functions.declaring import labeling_function, preprocessor, resource
+    from fs_distributed._api.insight.evaluation import evaluate
+    from fs_distributed._api.insight.suggesting import suggest
     from fs_distributed._api.layouts import Layout
     from fs_distributed._api.online import OnlineModel
     from fs_distributed._api.steps import count, fit, label, solve
@@ -30,10 +31,11 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that `--help` and DAG parsing do not wait for Numba.
 _LAZY = {
-    "_api.evaluation": ["evaluate"],
     "_api.frame": ["Frame"],
     "_api.functions.applying": ["apply", "failures"],
     "_api.functions.declaring": ["labeling_function", "preprocessor", "resource"],
+    "_api.insight.evaluation": ["evaluate"],
+    "_api.insight.suggesting": ["suggest"],
     "_api.layouts": ["Layout"],
     "_api.online": ["OnlineModel"],
     "_api.steps": ["count", "fit", "label", "solve"],
@@ -53,7 +55,7 @@ __all__ = [
     "LimitError", "NoInputError", "NotEnoughDataError", "OnlineModel", "OptionError", "Priors", "Scorer",
     "StorageError", "SufficientStatistics", "VoteCounts", "VoteError", "apply", "count", "drift", "evaluate",
     "failures", "fit", "infer_label_space", "label", "labeling_function", "preprocessor", "register_engine",
-    "resource", "solve",
+    "resource", "solve", "suggest",
 ]  # fmt: skip
 
 register_engine(

@@ -9,7 +9,7 @@ from fs_distributed._api.window import Window
 from fs_distributed._core.arrays import Array
 from fs_distributed._core.counts import VoteCounts, merge
 from fs_distributed._core.errors import NotEnoughDataError, OptionError, require_extra
-from fs_distributed._core.options import SolveOptions, choice, takes
+from fs_distributed._core.options import MethodOptions, choice, only, takes
 from fs_distributed._core.votes.dense import DenseVotes
 from fs_distributed._model.model import LabelModel
 from fs_distributed._model.solving import check_solve_options, solve_quietly
@@ -22,7 +22,7 @@ from torch import Tensor, distributed, nn  # noqa: E402
 _DEFAULT_DECAY = 0.99
 
 
-@takes(SolveOptions)
+@takes(MethodOptions)
 class FlyingSquidLoss(nn.Module):
     """Cross-entropy against the soft labels of a model that is learned inside the training loop.
 
@@ -68,10 +68,10 @@ class FlyingSquidLoss(nn.Module):
         refresh_every: int = 16,
         reduction: str = "mean",
         process_group: Any = None,
-        **options: Unpack[SolveOptions],
+        **options: Unpack[MethodOptions],
     ) -> None:
         super().__init__()
-        check_solve_options(options)
+        check_solve_options(only(options, MethodOptions))
         if refresh_every < 1:
             raise OptionError(f"refresh_every= is a number of steps, at least 1; not {refresh_every!r}.")
         self.reduction = choice("reduction", reduction, ("mean", "sum", "none"))
@@ -129,11 +129,11 @@ class FlyingSquidLoss(nn.Module):
             raise OptionError(f"The logits have {n_classes} classes, and classes= has {len(classes)}.")
         if not counts.keys:
             return None
-        options: SolveOptions = {**self._options, "classes": list(classes)}
+        options: Any = {**self._options, "classes": list(classes)}
         try:
             return solve_quietly(counts, options)
         except NotEnoughDataError:  # A triplet method, before three LFs have voted.
-            return solve_quietly(counts, {**options, "method": "majority"})
+            return solve_quietly(counts, options | {"method": "majority"})
 
     def get_extra_state(self) -> dict[str, Any]:
         # Only tensors and plain values, so that `torch.load(weights_only=True)` reads it.

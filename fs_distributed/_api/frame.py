@@ -12,8 +12,10 @@ import pyarrow as pa
 from fs_distributed._core.counting import count_stream, count_votes
 from fs_distributed._core.counts import VoteCounts, merge
 from fs_distributed._core.values import Abstain
+from fs_distributed._core.votes.blocks import Votes
 from fs_distributed._core.votes.reading import read_votes
 from fs_distributed._core.votes.tables import Table
+from fs_distributed._core.votes.truth import TruthSource
 from fs_distributed._model.output import Output
 from fs_distributed._model.scorer import Scorer
 
@@ -69,8 +71,12 @@ class Frame(ABC):
     def reduce(self, columns: Sequence[Any], step: Callable[[Table], Result], merge: Merge[Result]) -> Result:
         return self.map_reduce(columns, partial(reduce_parts, step, merge), merge)
 
-    def count(self, columns: Sequence[Any], lfs: Sequence[str], abstain: Abstain, max_work: float) -> VoteCounts:
-        return self.map_reduce(columns, partial(_count, columns, lfs, abstain, max_work, self.whole), merge)
+    def count(
+        self, columns: Sequence[Any], lfs: Sequence[str], abstain: Abstain, max_work: float, truth: TruthSource | None
+    ) -> VoteCounts:
+        read = partial(read_votes, columns=columns, lfs=lfs, truth=truth)
+        needed = [*columns, *(truth.columns if truth else ())]
+        return self.map_reduce(needed, partial(_count, read, abstain, max_work, self.whole), merge)
 
     def label(self, columns: Sequence[Any], scorer: Scorer, output: Output) -> Frame:
         return self.with_columns(columns, partial(_label, columns, scorer, output, self.whole), output.schema)
@@ -90,14 +96,9 @@ def merge_mappings(parts: list[dict[Any, Any]]) -> dict[Any, Any]:
 
 
 def _count(
-    columns: Sequence[Any],
-    lfs: Sequence[str],
-    abstain: Abstain,
-    max_work: float,
-    threaded: bool,
-    parts: Iterable[Table],
+    read: Callable[[Table], Votes], abstain: Abstain, max_work: float, threaded: bool, parts: Iterable[Table]
 ) -> VoteCounts:
-    stream = (read_votes(part, columns, lfs) for part in parts)
+    stream = map(read, parts)
     if threaded:
         return count_votes(next(stream), abstain, threaded=True, max_work=max_work)
     return count_stream(stream, abstain, max_work)

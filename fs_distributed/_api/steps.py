@@ -13,6 +13,7 @@ from fs_distributed._api.layouts.long import Long
 from fs_distributed._api.layouts.sequences import Sequences
 from fs_distributed._api.layouts.wide import Wide
 from fs_distributed._api.local import frame_of
+from fs_distributed._api.truth import truth_column, truth_of
 from fs_distributed._core.counts import VoteCounts
 from fs_distributed._core.errors import ColumnError, FlyingSquidWarning, OptionError, listed
 from fs_distributed._core.files import PathLike
@@ -32,6 +33,7 @@ from fs_distributed._core.options import (
 )
 from fs_distributed._core.values import Abstain, as_abstain
 from fs_distributed._core.votes.columns import Selection, check_free
+from fs_distributed._core.votes.truth import TruthSource
 from fs_distributed._model.chain import Chain
 from fs_distributed._model.estimate import Estimator
 from fs_distributed._model.model import LabelModel
@@ -51,6 +53,9 @@ def count(
     repeats: str = "raise",
     sequence: Any = UNSET,
     order_by: Any = UNSET,
+    truth: Any = None,
+    truth_table: Any = None,
+    truth_key: str | Sequence[Any] | None = None,
     layout: Layout | None = None,
 ) -> VoteCounts:
     """Count how often the LFs agree, in one pass that runs now.
@@ -77,9 +82,9 @@ def count(
 
 def count_for(data: Any, options: Mapping[str, Any]) -> VoteCounts:
     """`count`, within the limits of `options["method"]` if there is one."""
-    chosen = layout_of(options)
+    chosen = layout_of(options, truth_of(frame := frame_of(data), options))
     _log.info("Counting the votes")
-    counts = chosen.count(frame_of(data), as_abstain(options.get("abstain", UNSET))).checked()
+    counts = chosen.count(frame, as_abstain(options.get("abstain", UNSET))).checked()
     _log.info("Counted %.0f rows of %d LFs", counts.n_rows, len(counts.lfs))
     return counts
 
@@ -97,6 +102,8 @@ def solve(
     prior_accuracies: Mapping[Any, float] | None = None,
     fixed_accuracies: Mapping[Any, float] | None = None,
     default_class: int | str | None = None,
+    optimize: str | None = None,
+    min_precision: float | None = None,
 ) -> LabelModel:
     """Estimate a model from counts, on the driver. Doubts about it are raised as `FlyingSquidWarning`.
 
@@ -134,6 +141,9 @@ def fit(
     repeats: str = "raise",
     sequence: Any = UNSET,
     order_by: Any = UNSET,
+    truth: Any = None,
+    truth_table: Any = None,
+    truth_key: str | Sequence[Any] | None = None,
     method: str | Estimator = "auto",
     classes: Sequence[Any] | None = None,
     on_unknown: str = "raise",
@@ -142,6 +152,8 @@ def fit(
     prior_accuracies: Mapping[Any, float] | None = None,
     fixed_accuracies: Mapping[Any, float] | None = None,
     default_class: int | str | None = None,
+    optimize: str | None = None,
+    min_precision: float | None = None,
     layout: Layout | None = None,
 ) -> LabelModel:
     """Fit a model: `count`, then `solve`. The vote columns are read once, now.
@@ -165,7 +177,7 @@ def fit(
     array([0.8, 0.2])
     """
     options = dict(locals())
-    check_solve_options(solving := only(options, SolveOptions))
+    check_solve_options(solving := only(options, SolveOptions), has_truth=truth is not None or layout is not None)
     return solve(count_for(data, options), **solving)
 
 
@@ -180,6 +192,9 @@ def label(
     repeats: str = "raise",
     sequence: Any = UNSET,
     order_by: Any = UNSET,
+    truth: Any = None,
+    truth_table: Any = None,
+    truth_key: str | Sequence[Any] | None = None,
     method: str | Estimator = "auto",
     classes: Sequence[Any] | None = None,
     on_unknown: str = "raise",
@@ -188,6 +203,8 @@ def label(
     prior_accuracies: Mapping[Any, float] | None = None,
     fixed_accuracies: Mapping[Any, float] | None = None,
     default_class: int | str | None = None,
+    optimize: str | None = None,
+    min_precision: float | None = None,
     prefix: str = PREFIX,
     probabilities: bool = True,
     layout: Layout | None = None,
@@ -218,23 +235,31 @@ def label(
     options, frame = dict(locals()), frame_of(data)
     if model is None:
         check_output(frame, options)
-        model = fit(frame, layout=layout, **only(options, FitOptions))
-    else:
-        refuse_solve_options(options)
-    model = _with_abstain(model if isinstance(model, LabelModel) else LabelModel.load(model), as_abstain(abstain))
+    model = model_for(frame, model, options)
     output = Output(model.classes, prefix, probabilities)
     check_output(frame, options, output)
-    labeled = layout_of(options, model.chain).label(frame, model, output)
+    labeled = layout_of(options, truth_column(frame, options), model.chain).label(frame, model, output)
     return labeled if isinstance(data, Frame) else labeled.native
 
 
-def layout_of(options: Mapping[str, Any], chain: Chain | None = None) -> Layout:
+def model_for(frame: Frame, model: LabelModel | PathLike | None, options: Mapping[str, Any]) -> LabelModel:
+    """The one that was given, or else a fit."""
+    if model is None:
+        return fit(frame, layout=options.get("layout"), **only(options, FitOptions))
+    refuse_solve_options(options)
+    loaded = model if isinstance(model, LabelModel) else LabelModel.load(model)
+    return _with_abstain(loaded, as_abstain(options.get("abstain", UNSET)))
+
+
+def layout_of(options: Mapping[str, Any], truth: TruthSource | None = None, chain: Chain | None = None) -> Layout:
     lfs, long, own = options.get("lfs"), options.get("long"), options.get("layout")
     given = {name: value for name, value in options.items() if value is not UNSET}
     sequence, order_by = (given.get(name, getattr(chain, name, None)) for name in ("sequence", "order_by"))
     if own is not None:
         if any(given.get(name) is not None for name in ("lfs", "long", "sequence", "order_by")):
             raise OptionError("layout= takes the place of lfs=, long=, sequence= and order_by=. Leave them out.")
+        if truth:
+            raise OptionError("With layout=, it is for the layout to pass truth= on to count.")
         return cast(Layout, own)
     if order_by is None and sequence is not None:
         raise ColumnError("sequence= needs order_by=, the column that orders each sequence's rows.")
@@ -243,10 +268,12 @@ def layout_of(options: Mapping[str, Any], chain: Chain | None = None) -> Layout:
         raise OptionError("repeats=last is for a table with a row per vote. Name its columns with long=.")
     if long is None:
         max_work = MAX_WORK if options.get("method") == "auto" and options.get("on_unknown") != "abstain" else inf
-        return Wide(lfs, max_work=max_work) if order_by is None else Sequences(lfs, sequence, order_by)
+        if order_by is None:
+            return Wide(lfs, max_work=max_work, truth=truth)
+        return Sequences(lfs, sequence, order_by, truth=truth)
     if sequence is not None or (order_by is not None and not keep_last):
         raise OptionError("A long table cannot be read as sequences. Pivot it, or drop order_by=.")
-    return Long(lfs, long, keep_last, order_by)
+    return Long(lfs, long, keep_last, order_by, truth)
 
 
 def check_output(frame: Frame, options: Mapping[str, Any], output: Output | None = None) -> None:

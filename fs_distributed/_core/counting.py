@@ -13,6 +13,7 @@ from fs_distributed._core.counts import AFTER, BEFORE, Lagged, VoteCounts, merge
 from fs_distributed._core.kernels.count import compress, count_sparse
 from fs_distributed._core.limits import MAX_PAIRS, check_size, refuse_early
 from fs_distributed._core.segments import Segment
+from fs_distributed._core.truth.sampler import Sampler
 from fs_distributed._core.values import Abstain, Key, key_order
 from fs_distributed._core.votes.blocks import Block, Votes
 from fs_distributed._core.votes.dense import DenseVotes
@@ -58,11 +59,11 @@ def count_lagged(before: DenseVotes, after: DenseVotes, abstain: Abstain, thread
 
 
 def count_ordered(ordered: OrderedVotes, abstain: Abstain, threaded: bool = False) -> VoteCounts:
-    votes, breaks = ordered.votes, ordered.starts[1:-1]
+    votes, breaks, order = ordered.votes, ordered.starts[1:-1], (ordered.columns.sequence, ordered.columns.order_by)
     # Slices cost nothing, so count every neighbouring pair and take out those that straddle two sequences.
     lagged = count_lagged(votes.take(slice(None, -1)), votes.take(slice(1, None)), abstain, threaded)
     lagged = merge([lagged, count_lagged(votes.take(breaks - 1), votes.take(breaks), abstain).scaled(-1)])
-    return replace(count_votes(votes, abstain, threaded=threaded), lagged=Lagged(lagged, *ordered.columns[2:]))
+    return replace(count_votes(votes, abstain, threaded=threaded), lagged=Lagged(lagged, *order))
 
 
 class Accumulator:
@@ -71,6 +72,7 @@ class Accumulator:
     def __init__(self, abstain: Abstain, max_work: float = inf) -> None:
         self._header, self._max_work, self._is_sized = VoteCounts(abstain=abstain), max_work, False
         self._done = VoteCounts()
+        self._sampler: Sampler | None = None
         self._held: list[tuple[list[Key], sparse.csr_array, Triples]] = []
         self._start([])
 
@@ -88,6 +90,8 @@ class Accumulator:
             self._flush()
             self._start([])
         self._header = replace(self._header, lfs=votes.lfs, columns=votes.columns, long=votes.long)
+        if votes.truth and not self._sampler:
+            self._sampler = Sampler(votes.truth.name, self._header.abstain)
         for block in votes.blocks(self._header.abstain, start, votes.n_rows if stop is None else stop):
             if block.rejected or block.boolean < self._header.boolean:
                 rejected, boolean = {**block.rejected, **self._header.rejected}, self._header.boolean
@@ -96,6 +100,8 @@ class Accumulator:
                 refuse_early(votes, self._header.abstain, block.keys, self._max_work)
                 self._is_sized = True
             self._add(block)
+            if votes.truth and self._sampler:
+                self._sampler.add(block, votes.truth.take(slice(start, start := start + block.n_rows)))
 
     def _add(self, block: Block) -> None:
         n_keys = len(block.keys)
@@ -150,4 +156,5 @@ class Accumulator:
     def result(self) -> VoteCounts:
         self._flush()
         self._start([])
-        return self._done if self._done.segments else self._header
+        counts = self._done if self._done.segments else self._header
+        return replace(counts, truth=self._sampler.result()) if self._sampler else counts

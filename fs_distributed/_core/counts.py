@@ -13,7 +13,7 @@ from scipy import sparse
 
 from fs_distributed._core import counts_file
 from fs_distributed._core.arrays import Array
-from fs_distributed._core.counts_file import LAGGED, CountsSchema, LaggedSchema, SegmentSchema
+from fs_distributed._core.counts_file import LAGGED, TRUTH, CountsSchema, LaggedSchema, SegmentSchema, TruthSchema
 from fs_distributed._core.errors import OptionError
 from fs_distributed._core.files import PathLike, locate, parsing
 from fs_distributed._core.label_space import LabelSpace, infer_label_space
@@ -21,8 +21,10 @@ from fs_distributed._core.limits import check_size
 from fs_distributed._core.options import UNSET
 from fs_distributed._core.segments import Segment, merge_segments
 from fs_distributed._core.statistics import SufficientStatistics
+from fs_distributed._core.truth.sample import TruthSample, merge_samples
 from fs_distributed._core.values import MAX_VALUES, Abstain, Key, key_order, name_order, raise_rejected, too_many_values
 from fs_distributed._core.votes.triples import complete
+from fs_distributed._core.votes.truth import marks_unknown
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -78,6 +80,7 @@ class VoteCounts:
     lagged: Lagged | None = None
     rejected: Mapping[str, str] = field(default_factory=dict)
     """Why a column is not votes. Workers report this, and the driver raises it."""
+    truth: TruthSample | None = None
 
     def __post_init__(self) -> None:
         for array in (self.pairs.data, *(segment.key_counts for segment in self.segments)):
@@ -119,18 +122,20 @@ class VoteCounts:
 
         def outline(counts: VoteCounts) -> tuple[Any, ...]:
             segments = [(s.lfs, s.n_rows, s.key_counts.tolist(), s.triples) for s in counts._canonical_segments()]
-            return counts.lfs, counts.keys, counts.abstain, counts.boolean, counts.lagged, segments
+            return counts.lfs, counts.keys, counts.abstain, counts.boolean, counts.lagged, counts.truth, segments
 
         return outline(self) == outline(other) and not (self.pairs != other.pairs).nnz
 
     def __repr__(self) -> str:
-        return f"VoteCounts({self.n_rows:,} rows, {len(self.lfs):,} LFs, abstain={self.abstain!r})"
+        truth = f", truth={self.truth.name!r}" if self.truth else ""
+        return f"VoteCounts({self.n_rows:,} rows, {len(self.lfs):,} LFs, abstain={self.abstain!r}{truth})"
 
     def scaled(self, weight: float) -> VoteCounts:
         """As if each row had been seen `weight` times. Adding `scaled(-1)` takes these rows out again."""
         segments = tuple(segment.scaled(weight) for segment in self.segments)
         lagged = self.lagged and self.lagged._replace(counts=self.lagged.counts.scaled(weight))
-        return replace(self, pairs=self.pairs * weight, segments=segments, lagged=lagged)
+        truth = self.truth and self.truth.scaled(weight)
+        return replace(self, pairs=self.pairs * weight, segments=segments, lagged=lagged, truth=truth)
 
     def select(self, lfs: Iterable[str]) -> VoteCounts:
         """The counts of these LFs alone, on the same rows."""
@@ -146,6 +151,7 @@ class VoteCounts:
             columns=tuple(lf for lf in self.columns if lf in kept),
             segments=merge_segments(segments),
             lagged=self.lagged and self.lagged._replace(counts=self.lagged.counts.select(both_rows)),
+            truth=self.truth and self.truth.with_keys(lambda key: key[0] in kept),
         )
 
     def abstaining(self, abstain: Abstain) -> VoteCounts:
@@ -160,7 +166,9 @@ class VoteCounts:
         lagged = self.lagged and self.lagged._replace(counts=self.lagged.counts.abstaining(abstain))
         counts = self._with_keys([value != abstain for _, value in self.keys])
         segments = tuple(segment.without(abstain) for segment in counts.segments)
-        return replace(counts, segments=segments, abstain=abstain, lagged=lagged)
+        truth = self.truth.without(abstain) if self.truth and marks_unknown(abstain) else self.truth
+        truth = truth and truth.with_keys(lambda key: key[1] != abstain)
+        return replace(counts, segments=segments, abstain=abstain, lagged=lagged, truth=truth)
 
     def _with_keys(self, keep: Sequence[bool] | Array) -> VoteCounts:
         (kept,) = np.nonzero(np.asarray(keep))
@@ -211,6 +219,7 @@ def _to_schema(counts: VoteCounts, arrays: dict[str, Any], prefix: str) -> Count
             SegmentSchema(s.lfs, s.n_rows, sorted(s.triples.items(), key=repr)) for s in counts._canonical_segments()
         ],
         lagged=(lagged := counts.lagged) and LaggedSchema(_to_schema(lagged.counts, arrays, LAGGED), *lagged[1:]),
+        truth=_truth_to_schema(counts.truth, arrays) if counts.truth else None,
     )
 
 
@@ -222,7 +231,21 @@ def _from_schema(file: CountsSchema, arrays: dict[str, Any], prefix: str) -> Vot
     _check_possible(pairs, segments)
     abstain, lag = UNSET if file.abstain is msgspec.UNSET else file.abstain, file.lagged
     lagged = Lagged(_from_schema(lag.counts, arrays, LAGGED), lag.sequence, lag.order_by) if lag else None
-    return VoteCounts(file.lfs, file.keys, pairs, segments, abstain, file.boolean, file.long, file.columns, lagged)
+    counts = VoteCounts(file.lfs, file.keys, pairs, segments, abstain, file.boolean, file.long, file.columns, lagged)
+    return replace(counts, truth=_truth_from_schema(file.truth, arrays)) if file.truth else counts
+
+
+def _truth_to_schema(truth: TruthSample, arrays: dict[str, Any]) -> TruthSchema:
+    arrays |= {TRUTH + name: getattr(truth, name) for name in ("ranks", "counts", "limits")}
+    arrays |= {TRUTH + name: getattr(truth.votes, name) for name in ("indices", "indptr")}
+    return TruthSchema(truth.name, truth.keys, truth.values)
+
+
+def _truth_from_schema(file: TruthSchema, arrays: dict[str, Any]) -> TruthSample:
+    indices, indptr, *rest = (arrays[TRUTH + name] for name in ("indices", "indptr", "ranks", "counts", "limits"))
+    votes = sparse.csr_array((np.ones(len(indices), np.uint8), indices, indptr), (len(rest[0]), len(file.keys)))
+    votes.check_format()
+    return TruthSample(file.name, file.keys, file.values, votes, *rest).checked()
 
 
 def _check_possible(pairs: sparse.csr_array, segments: Sequence[Segment]) -> None:
@@ -263,6 +286,7 @@ def merge(parts: Iterable[VoteCounts]) -> VoteCounts:
         long=long,
         columns=parts[0].columns if all(part.columns == parts[0].columns for part in parts) else (),
         lagged=_merge_lagged(parts),
+        truth=merge_samples(samples) if (samples := [part.truth for part in parts if part.truth]) else None,
         rejected={lf: why for part in reversed(parts) for lf, why in part.rejected.items()},
     )
     check_size(len(keys), counts.pairs.nnz)

@@ -1,6 +1,6 @@
 """The counts file: a NumPy .npz archive, without pickles, whose `header` is JSON. Zip checksums catch damage.
 
-The schema knows no class of the product, so that only an edit here can change a file.
+The schema knows no class of the product, so that only an edit here can change a file. Version 2 added `truth`.
 """
 
 import io
@@ -13,9 +13,11 @@ import numpy as np
 
 from fs_distributed._core.files import check_format
 
-FORMAT, VERSION = "fs_distributed.counts", 1
+FORMAT, VERSION = "fs_distributed.counts", 2
 LAGGED = "steps_"
 """The arrays are `data`, `indices`, `indptr` and `segments`. Those of the lagged counts have this prefix."""
+TRUTH = "truth_"
+"""The prefix of the labeled rows' `indices`, `indptr`, `ranks`, `counts` and `limits`."""
 
 
 class SegmentSchema(msgspec.Struct):
@@ -30,6 +32,12 @@ class LaggedSchema(msgspec.Struct):
     order_by: int | str
 
 
+class TruthSchema(msgspec.Struct):
+    name: str
+    keys: tuple[tuple[str, int | str], ...]
+    values: tuple[int | str, ...]
+
+
 class CountsSchema(msgspec.Struct, kw_only=True):
     lfs: tuple[str, ...]
     keys: tuple[tuple[str, int | str], ...]
@@ -39,6 +47,7 @@ class CountsSchema(msgspec.Struct, kw_only=True):
     abstain: int | str | msgspec.UnsetType | None = msgspec.UNSET
     segments: list[SegmentSchema]
     lagged: LaggedSchema | None = msgspec.field(name="steps")
+    truth: TruthSchema | None = None
 
 
 def dump(counts: CountsSchema, arrays: Mapping[str, Any]) -> bytes:

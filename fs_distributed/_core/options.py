@@ -36,7 +36,7 @@ class Option(NamedTuple):
     default: Any = None
 
 
-class CountOptions(TypedDict, total=False):
+class LayoutOptions(TypedDict, total=False):
     lfs: Annotated[
         str | Sequence[Any] | None,
         Option("str or list", "The columns that vote, as names or a glob. Default: `lf_*` and `lf<digit>*`.", "A,B"),
@@ -56,7 +56,27 @@ class CountOptions(TypedDict, total=False):
     order_by: Annotated[Any, Option("str", "The column that orders a sequence, or a source's repeats.", default=UNSET)]
 
 
-class SolveOptions(TypedDict, total=False):
+class TruthOptions(TypedDict, total=False):
+    truth: Annotated[
+        Any, Option("str or array", "The column of true labels, null where unknown. It never votes.", "COLUMN")
+    ]
+    truth_table: Annotated[Any, Option("frame", "A small table that holds that column in place of the input.", "PATH")]
+    truth_key: Annotated[
+        str | Sequence[Any] | None, Option("str or list", "The columns by which that table is joined.", "A,B")
+    ]
+
+
+class CountOptions(LayoutOptions, TruthOptions, total=False): ...
+
+
+class GoalOptions(TypedDict, total=False):
+    optimize: Annotated[str | None, Option("str", "f1 moves the threshold for a rare class, by the true labels.")]
+    min_precision: Annotated[
+        float | None, Option("float", "Label only the rows on which the true labels support this precision.", "FLOAT")
+    ]
+
+
+class MethodOptions(TypedDict, total=False):
     method: Annotated[
         str | Callable[..., Any],
         Option("str or Estimator", "auto, triplet_mean, triplet_median, majority, or module:name.", default="auto"),
@@ -77,6 +97,9 @@ class SolveOptions(TypedDict, total=False):
         Mapping[Any, float] | None, Option("dict or Series", "Accuracies of LFs, to use as given.", "LF=P,...")
     ]
     default_class: Annotated[int | str | None, Option("int or str", "The label of rows on which no LF votes.")]
+
+
+class SolveOptions(MethodOptions, GoalOptions, total=False): ...
 
 
 class OutputOptions(TypedDict, total=False):

@@ -9,6 +9,8 @@ from fs_distributed._core.errors import OptionError
 from fs_distributed._core.options import UNSET
 
 _STRUCTURED = ("A,B", "A:B,C:D", "SHARES", "LF=P,...")
+_NAMES = ("lfs", "columns", "partition_by", "truth_key")
+"""One name alone may hold a comma."""
 
 
 def flag(name: str) -> str:
@@ -44,6 +46,6 @@ def to_arguments(options: Mapping[str, Any]) -> list[str]:
         elif value is None:
             arguments += ["--abstain="] * (name == "abstain")
         elif value is not UNSET:
-            value = [value] if name in ("lfs", "columns", "partition_by") and isinstance(value, str) else value
+            value = [value] if name in _NAMES and isinstance(value, str) else value
             arguments.append(f"{flag(name)}={value if isinstance(value, str) else json.dumps(value)}")
     return arguments

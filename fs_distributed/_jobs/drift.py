@@ -5,7 +5,7 @@ which any change at all is significant.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Unpack
 
 import numpy as np
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from fs_distributed._core.arrays import Floats, share
 from fs_distributed._core.counts import VoteCounts
 from fs_distributed._core.errors import NotEnoughDataError
-from fs_distributed._core.options import SolveOptions, takes
+from fs_distributed._core.options import MethodOptions, SolveOptions, only, takes
 from fs_distributed._core.statistics import SufficientStatistics
 from fs_distributed._model.solving import solve_quietly
 
@@ -153,7 +153,7 @@ def _agreement(before: SufficientStatistics, after: SufficientStatistics) -> Ite
 
 def _accuracy(old: VoteCounts, new: VoteCounts, options: SolveOptions) -> Iterator[Change]:
     try:
-        before, after = solve_quietly(old, options), solve_quietly(new, options)
+        before, after = (solve_quietly(replace(one, truth=None), only(options, MethodOptions)) for one in (old, new))
     except NotEnoughDataError:
         return
     was, now = before.estimate.accuracies, after.estimate.accuracies

@@ -58,6 +58,10 @@ class Catalog(ABC):
     def read(self, name: str, where: Where | None) -> Frame: ...
 
     @abstractmethod
+    def record(self, name: str) -> dict[str, Any]:
+        """Empty for a table that no job wrote."""
+
+    @abstractmethod
     def folders(self, name: str) -> list[Location]:
         """Those that a table or a view reads."""
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from msgspec.structs import asdict
 
-from fs_distributed._core.arrays import Array, Floats, Ints
+from fs_distributed._core.arrays import TINY, Array, Floats, Ints, normalised
 from fs_distributed._core.counts import VoteCounts
 from fs_distributed._core.errors import ColumnError, OptionError, listed
 from fs_distributed._core.files import PathLike, locate, parsing
@@ -26,9 +26,12 @@ from fs_distributed._core.votes.reading import read_votes
 from fs_distributed._core.votes.tables import Table, as_table, column_names
 from fs_distributed._model import model_file
 from fs_distributed._model.chain import Chain, ChainScorer
+from fs_distributed._model.decision import Decision
 from fs_distributed._model.estimate import Estimate
 from fs_distributed._model.profile import Profile
-from fs_distributed._model.scorer import Labels, Scorer
+from fs_distributed._model.scorer import Labels, Scorer, normalise
+from fs_distributed._model.summary import Summary
+from fs_distributed._model.supervision import Supervision
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,6 +51,10 @@ class LabelModel:
         The name of the estimator.
     n_rows : int or float
         The rows that it was fitted on.
+    supervision : Supervision or None
+        Of a fit with `truth`: the labels' `column`, their `n_rows`, and how those seem to have been `chosen`.
+    decision : Decision or None
+        Under `optimize` or `min_precision`: the `min_confidence` for a label, and the `coverage` that is left.
 
     Examples
     --------
@@ -71,9 +78,11 @@ class LabelModel:
     chain: Chain | None = None
     default_probabilities: Floats | None = None
     """Those of a row that gets `default_class`. Without them, it has the probabilities of the bias alone."""
+    supervision: Supervision | None = None
+    decision: Decision | None = None
 
     def __post_init__(self) -> None:
-        for holder in filter(None, (self, self.estimate, self.profile, self.chain)):
+        for holder in filter(None, (self, self.estimate, self.profile, self.chain, self.supervision, self.decision)):
             for array in vars(holder).values():
                 if isinstance(array, np.ndarray):
                     array.flags.writeable = False
@@ -98,7 +107,7 @@ class LabelModel:
         """By LF: P(vote is right | it votes). NaN for an LF that never voted."""
         import pandas as pd
 
-        return pd.Series(self.estimate.accuracies.copy(), index=pd.Index(self.lfs, name="lf"), name="accuracy")
+        return pd.Series(self._summary.accuracies.copy(), index=pd.Index(self.lfs, name="lf"), name="accuracy")
 
     @property
     def dependencies(self) -> list[tuple[str, str]]:
@@ -126,7 +135,21 @@ class LabelModel:
         solved, key_of = self.estimate, key_table(self.key_lf, self.key_class, len(self.lfs), len(self.classes))
         default = None if self.default_class is None else self.classes.index(self.default_class)
         table = key_of, solved.scores, solved.unseen_weights, solved.bias, solved.vote_shares
-        return Scorer(self.lfs, self.label_space, *table, default, self.default_probabilities)
+        return Scorer(self.lfs, self.label_space, *table, default, self.default_probabilities, self.decision)
+
+    @property
+    def _summary(self) -> Summary:
+        return Summary(self.profile, self.scorer, self.estimate)
+
+    def with_estimate(self, estimate: Estimate) -> LabelModel:
+        if self.default_class is None:
+            return replace(self, estimate=estimate)
+        # A row without votes has the probabilities of the bias, with its class raised to twice the next if need be.
+        default, probabilities = self.classes.index(self.default_class), estimate.bias[:, None].copy()
+        normalise(probabilities, estimate.vote_shares)
+        shares = np.maximum(probabilities[:, 0], TINY)
+        shares[default] = max(shares[default], 2 * np.delete(shares, default).max())
+        return replace(self, estimate=estimate, default_probabilities=normalised(shares))
 
     def chain_scorer(self) -> ChainScorer:
         if self.chain is None:
@@ -180,10 +203,10 @@ class LabelModel:
         self.scorer.indexes(counts.checked().keys)
 
     def summary_rows(self) -> list[dict[str, Any]]:
-        return list(self.profile.rows(self.scorer, self.estimate))
+        return list(self._summary.rows())
 
     def summary(self) -> pd.DataFrame:
-        """A row per LF: classes, coverage, overlap, conflict, accuracy with its interval, weight and flags."""
+        """A row per LF: classes, coverage, overlap, conflict, accuracy with its interval, weight and verdict."""
         import pandas as pd
 
         return pd.DataFrame(self.summary_rows()).set_index("lf")
@@ -227,5 +250,8 @@ class LabelModel:
         with parsing(source, "model"):
             fields = asdict(model_file.parse(content, source))
             parts = {"label_space": LabelSpace, "estimate": Estimate, "profile": Profile, "chain": Chain}
+            parts |= {"supervision": Supervision, "decision": Decision}
             made = {name: fields[name] and kind(**asdict(fields[name])) for name, kind in parts.items()}
+            if kept := made["supervision"]:
+                made["supervision"] = replace(kept, start=Estimate(**asdict(kept.start)))
             return LabelModel(**fields | made)

@@ -1,7 +1,7 @@
 """The model file: JSON, with a checksum of the model that catches a changed digit.
 
-The schema knows no class of the product, so that only an edit here can change a file. Version 2 added the fields
-that have defaults, and with those defaults a file of version 1 gives the probabilities that it always gave.
+The schema knows no class of the product, so that only an edit here can change a file. Later versions added the fields
+that have defaults, and with those defaults an earlier file gives the probabilities that it always gave.
 """
 
 import hashlib
@@ -14,7 +14,7 @@ from numpy import ndarray
 
 from fs_distributed._core.files import check_format
 
-FORMAT, VERSION = "fs_distributed.model", 2
+FORMAT, VERSION = "fs_distributed.model", 3
 
 
 class LabelSpaceSchema(msgspec.Struct, omit_defaults=True):
@@ -44,6 +44,28 @@ class ProfileSchema(msgspec.Struct):
     conflict: ndarray
     accuracy_error: ndarray
     duplicate_of: tuple[int, ...]
+    agreement: ndarray | None = None
+    given: tuple[int, ...] = ()
+    truth: ndarray | None = None
+    truth_is_fair: bool = False
+
+
+class SupervisionSchema(msgspec.Struct):
+    column: str
+    n_rows: float
+    chosen: str
+    class_weights: ndarray
+    start: EstimateSchema
+    fixed: ndarray
+    fingerprints: ndarray
+    counts: ndarray
+
+
+class DecisionSchema(msgspec.Struct):
+    slopes: ndarray
+    intercepts: ndarray
+    min_confidence: float
+    coverage: float
 
 
 class ChainSchema(msgspec.Struct):
@@ -66,6 +88,8 @@ class ModelSchema(msgspec.Struct, rename={"label_space": "reading"}):
     default_class: int | bool | str | None
     chain: ChainSchema | None
     default_probabilities: ndarray | None = None
+    supervision: SupervisionSchema | None = None
+    decision: DecisionSchema | None = None
 
 
 def to_json(model: Any) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from fs_distributed._core.label_space import ABSTAIN, LabelSpace
 from fs_distributed._core.values import Key, raise_rejected
 from fs_distributed._core.votes.blocks import Block, Votes
 from fs_distributed._core.votes.threads import over_rows
+from fs_distributed._model.decision import Decision
 
 
 class Labels(NamedTuple):
@@ -53,6 +54,8 @@ class Scorer:
         The index of the class that a row without votes gets.
     default_probabilities : ndarray of shape (classes,), or None
         The probabilities of such a row, if they are not those of the bias.
+    decision : Decision or None
+        What takes the place of the most probable class, under `optimize` or `min_precision`.
     """
 
     lfs: tuple[str, ...]
@@ -65,6 +68,7 @@ class Scorer:
     vote_shares: bool = False
     default_class: int | None = None
     default_probabilities: Floats | None = None
+    decision: Decision | None = None
 
     @staticmethod
     def majority(lfs: tuple[str, ...], space: LabelSpace) -> "Scorer":
@@ -125,11 +129,21 @@ class Scorer:
             np.copyto(probabilities, self.default_probabilities[:, None], where=n_votes == 0)
 
     def decide(self, probabilities: Array, unvoted: Array, chosen: Array, confidence: Array) -> None:
-        decide(probabilities, chosen, confidence)
+        (self.decision.choose if self.decision else decide)(probabilities, chosen, confidence)
         if self.default_class is None:
             chosen |= -unvoted.view(np.int8)
         else:
             chosen[unvoted], confidence[unvoted] = self.default_class, probabilities[self.default_class][unvoted]
+        if self.decision:
+            chosen[confidence < self.decision.min_confidence] = -1
+
+    def from_scores(self, scores: Floats, n_votes: Array) -> Labels:
+        # For rows whose sums, (rows, classes), are at hand.
+        labels = Labels(scores.T.copy(), np.empty(len(n_votes), np.int16), np.empty(len(n_votes)), n_votes)
+        normalise(labels.probabilities, self.vote_shares)
+        self.fill_default(labels.probabilities, n_votes)
+        self.decide(labels.probabilities, n_votes == 0, labels.chosen, labels.confidence)
+        return labels
 
     def label(self, votes: Votes, *, probabilities: bool = True, decide: bool = True, threaded: bool = False) -> Labels:
         # What is not asked for is left unwritten, and so costs no memory.

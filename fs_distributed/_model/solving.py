@@ -8,34 +8,43 @@ from typing import Any
 
 import numpy as np
 
-from fs_distributed._core.arrays import TINY, Floats, normalised
+from fs_distributed._core.arrays import Floats, normalised
 from fs_distributed._core.counts import VoteCounts
 from fs_distributed._core.errors import NotEnoughDataError, OptionError, listed
 from fs_distributed._core.label_space import LabelSpace
-from fs_distributed._core.options import SolveOptions, choice
+from fs_distributed._core.options import GoalOptions, SolveOptions, choice, only
 from fs_distributed._core.statistics import SufficientStatistics
 from fs_distributed._core.votes.columns import normal_name
 from fs_distributed._model.estimate import Estimate, Priors
 from fs_distributed._model.estimators import check_limits, find_estimator
 from fs_distributed._model.model import LabelModel
 from fs_distributed._model.profile import Profile
-from fs_distributed._model.scorer import normalise
 from fs_distributed._model.transitions import estimate_chain
+from fs_distributed._model.truth.supervising import supervise
 
 _log = logging.getLogger(__name__)
 _ZERO_NOTE = "No LF ever abstains, and 0, the commonest vote, was read as a class. Pass abstain=0 if it means no vote."
 
 
-def check_solve_options(options: SolveOptions) -> None:
+def check_solve_options(options: SolveOptions, has_truth: bool = True) -> None:
     """What can be refused before any row is read."""
     find_estimator(options.get("method", "auto"))
     _on_unknown(options)
     if (balance := options.get("class_balance")) is not None:
         _shares(balance)
+    if (goal := options.get("optimize")) is not None:
+        choice("optimize", goal, ["f1"])
+    if (precision := options.get("min_precision")) is not None and not (
+        isinstance(precision, Real) and 0 < precision < 1
+    ):
+        raise OptionError(f"min_precision= lies between 0 and 1, such as 0.95; not {precision!r}.")
+    if not has_truth and (goal, precision) != (None, None):
+        raise OptionError("optimize= and min_precision= are set by true labels. Name their column with truth=.")
 
 
 def solve_quietly(counts: VoteCounts, options: SolveOptions) -> LabelModel:
     """`solve`, with doubts left in the model's notes and not raised as warnings."""
+    check_solve_options(options)
     method, estimator = find_estimator(options.get("method", "auto"))
     space = replace(counts.checked().label_space(options.get("classes")), on_unknown=_on_unknown(options))
     stats = counts.statistics(space)
@@ -57,20 +66,22 @@ def solve_quietly(counts: VoteCounts, options: SolveOptions) -> LabelModel:
     solved = solved.checked(stats)
     if options.get("classes") is None and counts.abstain is not None and _zero_may_abstain(stats):
         solved = replace(solved, notes=(*solved.notes, _ZERO_NOTE))
-    return LabelModel(
+    model = LabelModel(
         lfs=counts.lfs,
         label_space=space,
         key_lf=stats.key_lf,
         key_class=stats.key_class,
         estimate=solved,
-        profile=Profile.of(stats, solved.accuracies),
+        profile=Profile.of(
+            stats, solved.accuracies, tuple(sorted({*priors.prior_accuracies, *priors.fixed_accuracies}))
+        ),
         method=method,
         n_rows=counts.n_rows,
         columns=counts.columns,
         default_class=None if default is None else space.classes[default],
-        default_probabilities=None if default is None else _default_probabilities(solved, default),
         chain=counts.lagged and estimate_chain(stats, solved, counts.lagged, space),
     )
+    return supervise(model.with_estimate(solved), counts, priors, only(options, GoalOptions))
 
 
 def _zero_may_abstain(stats: SufficientStatistics) -> bool:
@@ -84,15 +95,6 @@ def _on_unknown(options: SolveOptions) -> str:
     if chosen == "abstain" and options.get("classes") is None:
         raise OptionError("on_unknown=abstain needs classes=, to say which values are known.")
     return chosen
-
-
-def _default_probabilities(solved: Estimate, default: int) -> Floats:
-    """Those of a row without votes, with the default class raised, if need be, to twice the next most probable."""
-    probabilities = solved.bias[:, None].copy()
-    normalise(probabilities, solved.vote_shares)
-    shares = np.maximum(probabilities[:, 0], TINY)
-    shares[default] = max(shares[default], 2 * np.delete(shares, default).max())
-    return normalised(shares)
 
 
 def _shares(balance: Any) -> Floats:

@@ -60,6 +60,8 @@ class IntervalOperator(BaseOperator):
                 raise OptionError("This run has no data interval. Trigger it with the parameter `interval`.")
             if where := self.options.get("where"):
                 self.options["where"] = where.replace("{interval}", self.interval.replace("'", "''"))
+            if table := self.options.get("truth_table"):
+                self.options["truth_table"] = self._path(table)
             return self.step(CountsStore(self.store, self._storage_options()), context)
         except (StorageError, EngineError):
             raise  # These can pass, so they are retried.

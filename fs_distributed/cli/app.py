@@ -19,11 +19,12 @@ if TYPE_CHECKING:
 
 Command = Callable[..., None]
 Source = Annotated[str, typer.Argument(metavar="INPUT", help="A file, folder, glob or URL; table:NAME on Spark.")]
+OutputPath = Annotated[str, typer.Argument(metavar="OUTPUT", help="A folder, a .csv, .jsonl or .xlsx, or table:NAME.")]
 Store = Annotated[str, typer.Argument(metavar="STORE", help="The folder of a counts store.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an existing output.")]
 
-_ORDER = ["label", "fit", "count", "apply", "demo", "report", "evaluate", "show", "solve", "drift", "gate", "accept"]
+_ORDER = "label fit count apply demo report evaluate suggest show solve drift gate accept"
 _TYPES = {"FLAG": bool, "INTEGER": int, "FLOAT": float}
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -70,7 +71,7 @@ def command(*groups: type) -> Callable[[Command], Command]:
         vars(run)["__signature__"] = inspect.Signature(parameters)
         run.__annotations__ = {}
         app.command(function.__name__, help=function.__doc__)(run)
-        app.registered_commands.sort(key=lambda registered: _ORDER.index(registered.name or ""))
+        app.registered_commands.sort(key=lambda registered: _ORDER.split().index(registered.name or ""))
         return function
 
     return register

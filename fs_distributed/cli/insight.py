@@ -1,26 +1,31 @@
-"""The commands that explain: demo, report, evaluate and show."""
+"""The commands that explain: demo, report, evaluate, suggest and show."""
 
-import json
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 import fs_distributed as fsd
 from fs_distributed._core.errors import OptionError
 from fs_distributed._core.options import (
-    PREFIX,
     FitOptions,
     HistoryOptions,
     InputOptions,
     LabelOptions,
+    PublishOptions,
     WindowOptions,
     only,
 )
-from fs_distributed.cli.app import AsJson, Overwrite, command, running
-from fs_distributed.cli.printing import model_figures, print_json, print_model, print_outcome, print_table, say
-
-if TYPE_CHECKING:
-    from fs_distributed._api.evaluation import Evaluation
+from fs_distributed.cli.app import AsJson, OutputPath, Overwrite, Source, command, running
+from fs_distributed.cli.printing import (
+    evaluation_figures,
+    model_figures,
+    outcome_figures,
+    print_evaluation,
+    print_json,
+    print_model,
+    print_outcome,
+    say,
+)
 
 _DEMO_ACCURACIES = (0.95, 0.9, 0.8, 0.7, 0.65, 0.6, 0.58, 0.55, 0.55, 0.52)
 
@@ -37,7 +42,7 @@ def demo(
     votes = make_votes(rows, _DEMO_ACCURACIES, coverage=0.6, class_balance=(0.65, 0.35), seed=seed)
     model = fsd.fit(votes, abstain=-1)
     evaluation = fsd.evaluate(fsd.label(votes, model=model), truth="truth", model=model)
-    _print_evaluation(evaluation, as_json)
+    print_evaluation(evaluation, as_json)
     if not as_json:
         gain = 100 * (evaluation.scores["accuracy"].iloc[0] - evaluation.scores["accuracy"].iloc[1])
         say(f"The model never saw the truth. Its gain over majority vote is {gain:.1f} points of accuracy.")
@@ -46,32 +51,35 @@ def demo(
 @command(FitOptions, InputOptions)
 def evaluate(
     source: Annotated[str, typer.Argument(metavar="LABELED", help="An output of the label command.")],
-    truth: Annotated[str, typer.Option(metavar="COLUMN", help="The column of true classes.")],
-    model: Annotated[str | None, typer.Option(metavar="FILE", help="The model. Default: fit again.")] = None,
-    prefix: Annotated[str, typer.Option(help="The prefix that label was given.")] = PREFIX,
+    model: Annotated[str | None, typer.Option(metavar="FILE", help="Default: the model recorded in LABELED.")] = None,
+    prefix: Annotated[str | None, typer.Option(help="That of the labels' columns. Default: as recorded.")] = None,
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
     """Score labels, beside majority vote, on the rows whose true class is known."""
+    from fs_distributed._jobs.insight import evaluate_output
+
     with running(source, options) as job:
-        fitted = None if model is None else fsd.LabelModel.load(job.session.locate(model))
-        result = fsd.evaluate(job.read(), truth=truth, model=fitted, prefix=prefix, **only(options, FitOptions))
-    _print_evaluation(result, as_json)
+        result = evaluate_output(job, model, prefix)
+    print_evaluation(result, as_json)
 
 
-def _print_evaluation(evaluation: "Evaluation", as_json: bool) -> None:
-    tables = {
-        "lfs": evaluation.lfs.reset_index().to_dict("records"),
-        "scores": evaluation.scores.reset_index(names="labels").to_dict("records"),
-    }
-    if as_json:
-        return print_json(
-            {"rows": evaluation.n_rows, **tables, "calibration": evaluation.calibration.to_dict("records")}
-        )
-    say(f"{evaluation.n_rows:,} rows with a true class")
-    for rows in filter(None, tables.values()):
-        print_table(rows)
-    return None
+@command(FitOptions, InputOptions, PublishOptions)
+def suggest(
+    source: Source,
+    output: OutputPath,
+    n: Annotated[int, typer.Option("--n", "-n", help="How many rows.")] = 100,
+    model: Annotated[str | None, typer.Option(metavar="FILE", help="Use this model, and fit none.")] = None,
+    seed: Annotated[int, typer.Option(help="Another gives other rows.")] = 0,
+    as_json: AsJson = False,
+    **options: Any,
+) -> None:
+    """Write to OUTPUT the rows of INPUT to label by hand next."""
+    from fs_distributed._jobs.insight import write_suggestions
+
+    with running(source, options) as job:
+        write_suggestions(job, output, model, n, seed)
+    print_outcome(job.outcome, output, as_json)
 
 
 @command(FitOptions, InputOptions, WindowOptions)
@@ -79,6 +87,7 @@ def report(
     source: Annotated[str, typer.Argument(metavar="INPUT", help="A table of votes, a .npz counts file or a store.")],
     page: Annotated[str, typer.Argument(metavar="PAGE", help="The HTML file to write.")] = "report.html",
     store: Annotated[str | None, typer.Option(metavar="FOLDER", help="A counts store whose drift to show.")] = None,
+    examples: Annotated[int, typer.Option(min=0, max=20, help="Rows of INPUT to show for each conflict.")] = 3,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
     **options: Any,
@@ -88,8 +97,14 @@ def report(
 
     history = only(options, HistoryOptions)
     with running(source, {**only(options, LabelOptions, InputOptions), "overwrite": overwrite}) as job:
-        write_report(job, page, store, history)
-    print_outcome(job.outcome, page, as_json)
+        findings = write_report(job, page, store, history, examples)
+    if as_json:
+        figures = {"lfs": findings.lfs, "by_class": findings.classes}
+        scores = evaluation_figures(findings.evaluation) if findings.evaluation else None
+        return print_json(outcome_figures(job.outcome, page) | figures | {"evaluation": scores})
+    if findings.evaluation:
+        print_evaluation(findings.evaluation, as_json)
+    return print_outcome(job.outcome, page, as_json)
 
 
 @command()
@@ -101,12 +116,12 @@ def show(
     """Print a model, or the record of what made an output."""
     from fs_distributed._core.files import locate
     from fs_distributed._jobs.tables.publish import check_file_target
-    from fs_distributed._jobs.tables.record import read_record
+    from fs_distributed._jobs.tables.record import read_record, recorded_model
 
     place = locate(path)
     record = read_record(place)
-    content = json.dumps(record.pop("model_file")).encode() if record else place.read()
-    model = None if content == b"null" else fsd.LabelModel.from_bytes(content, path)
+    model = recorded_model(record, path) if record else fsd.LabelModel.load(place)
+    record.pop("model_file", None)
     if save_model is not None:
         if model is None:
             raise OptionError(f"{path} holds votes alone, and no model.")

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from fs_distributed._core.errors import listed, printable, without_secrets
 
 if TYPE_CHECKING:
+    from fs_distributed._api.insight.scores import Evaluation
     from fs_distributed._jobs.job import Outcome
     from fs_distributed._jobs.session import Progress
     from fs_distributed._model.model import LabelModel
@@ -76,6 +77,7 @@ def _cell(value: Any) -> str:
 
 
 def model_figures(model: LabelModel) -> dict[str, Any]:
+    kept, goal = model.supervision, model.decision
     return {
         "method": model.method,
         "fitted_rows": model.n_rows,
@@ -85,29 +87,64 @@ def model_figures(model: LabelModel) -> dict[str, Any]:
         "lfs": model.summary_rows(),
         "dependencies": model.dependencies,
         "transitions": model.chain and model.chain.transitions.tolist(),
+        "true_labels": kept and {"column": kept.column, "rows": kept.n_rows, "chosen": kept.chosen},
+        "decision": goal and {"min_confidence": goal.min_confidence, "coverage": goal.coverage},
         "notes": model.notes,
     }
 
 
 def print_model(model: LabelModel) -> None:
-    print_table([{name: row[name] for name in ("lf", "coverage", "accuracy", "flags")} for row in model.summary_rows()])
+    known = ["true_accuracy", "true_votes"] * bool(model.supervision)
+    shown = "lf", "coverage", "accuracy", *known, "verdict", "flags"
+    print_table([{name: row[name] for name in shown} for row in model.summary_rows()])
     say(f"Read as {model.label_space}.")
     shares = [f"{name!r} {share:.3f}" for name, share in zip(model.classes, model.class_balance, strict=True)]
     say(f"Class balance: {listed(shares, show=str)}.")
     if model.dependencies:
         say(f"Dependent LFs: {listed(model.dependencies, show=' ~ '.join)}.")
+    if kept := model.supervision:
+        say(f"Fitted with {kept.n_rows:,.0f} true labels from {kept.column!r}.")
+    if (goal := model.decision) and 0 < goal.min_confidence <= 1:
+        say(f"A label takes a confidence of {goal.min_confidence:.3f}, which {goal.coverage:.0%} of those rows reach.")
     for note in model.notes:
         say(f"Note: {note}")
+
+
+def evaluation_figures(evaluation: Evaluation) -> dict[str, Any]:
+    return {
+        "rows": evaluation.n_rows,
+        "out_of_fold": evaluation.out_of_fold,
+        "lfs": evaluation.lfs.reset_index().to_dict("records"),
+        "scores": evaluation.scores.reset_index(names="labels").to_dict("records"),
+        "comparison": evaluation.comparison.reset_index(names="score").to_dict("records"),
+        "calibration": evaluation.calibration.to_dict("records"),
+        "notes": evaluation.notes,
+    }
+
+
+def print_evaluation(evaluation: Evaluation, as_json: bool) -> None:
+    figures = evaluation_figures(evaluation)
+    if as_json:
+        return print_json(figures)
+    say(evaluation.heading)
+    for rows in filter(None, (figures["lfs"], evaluation.score_rows())):
+        print_table(rows)
+    return None
+
+
+def outcome_figures(outcome: Outcome, output: str) -> dict[str, Any]:
+    counts, written = outcome.counts, outcome.written
+    figures: dict[str, Any] = {"output": without_secrets(output), "lf_failures": outcome.failures}
+    figures |= {"rows": counts.n_rows, "lfs": [{"lf": lf} for lf in counts.lfs]} if counts else {}
+    if written:
+        figures |= {"rows": written.rows, "labeled_rows": written.labeled, "guarded_cells": written.guarded}
+    return figures | (model_figures(outcome.model) if outcome.model else {})
 
 
 def print_outcome(outcome: Outcome, output: str, as_json: bool) -> None:
     counts, model, written = outcome.counts, outcome.model, outcome.written
     if as_json:
-        figures: dict[str, Any] = {"output": without_secrets(output), "lf_failures": outcome.failures}
-        figures |= {"rows": counts.n_rows, "lfs": [{"lf": lf} for lf in counts.lfs]} if counts else {}
-        figures |= {"rows": written.rows, "labeled_rows": written.labeled} if written else {}
-        figures |= {"guarded_cells": written.guarded} if written else {}
-        return print_json(figures | (model_figures(model) if model else {}))
+        return print_json(outcome_figures(outcome, output))
     if model:
         print_model(model)
     if outcome.failures:

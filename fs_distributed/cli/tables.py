@@ -7,10 +7,8 @@ import typer
 import fs_distributed as fsd
 from fs_distributed._core.errors import OptionError
 from fs_distributed._core.options import CountOptions, FitOptions, InputOptions, LabelOptions, PublishOptions
-from fs_distributed.cli.app import AsJson, Overwrite, Source, command, running
+from fs_distributed.cli.app import AsJson, OutputPath, Overwrite, Source, command, running
 from fs_distributed.cli.printing import print_outcome, say
-
-OutputPath = Annotated[str, typer.Argument(metavar="OUTPUT", help="A folder, a .csv, .jsonl or .xlsx, or table:NAME.")]
 
 
 @command(LabelOptions, InputOptions, PublishOptions)

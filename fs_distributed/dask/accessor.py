@@ -5,6 +5,7 @@ from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack
 
 from fs_distributed._api import steps
+from fs_distributed._api.insight import suggesting
 from fs_distributed._core.options import FitOptions, takes
 
 Options = ParamSpec("Options")
@@ -22,7 +23,7 @@ def _method(step: Callable[Concatenate[Any, Options], Returned]) -> Callable[Con
 
 
 class FlyingSquidAccessor:
-    """`ddf.flyingsquid`. Its `count`, `fit` and `label` are those of `fs_distributed`, on the frame.
+    """`ddf.flyingsquid`. Its `count`, `fit`, `label` and `suggest` are those of `fs_distributed`, on the frame.
 
     Examples
     --------
@@ -34,6 +35,7 @@ class FlyingSquidAccessor:
     """
 
     count, fit, label = _method(steps.count), _method(steps.fit), _method(steps.label)
+    suggest = _method(suggesting.suggest)
 
     def __init__(self, frame: Any) -> None:
         self._frame = frame

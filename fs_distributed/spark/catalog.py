@@ -1,5 +1,6 @@
 """Reads and writes the tables of Spark's catalog."""
 
+import json
 import posixpath
 import re
 import uuid
@@ -36,6 +37,11 @@ class SparkCatalog(Catalog):
         if not self.spark.catalog.tableExists(name):
             raise StorageError(f"The catalog has no table {name!r}.")
         return SparkFrame(filtered(self.spark.table(identifier(name)), where))
+
+    def record(self, name: str) -> dict[str, Any]:
+        properties = dict(self.spark.sql(f"SHOW TBLPROPERTIES {identifier(name)}").collect())
+        content = properties.get(RECORD_PROPERTY, "")
+        return dict(json.loads(content)) if content.startswith("{") else {}  # Spark hides what looks like a secret.
 
     def folders(self, name: str) -> list[Location]:
         folders = {posixpath.dirname(url) for url in self.read(name, None).native.inputFiles()}

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -17,7 +17,9 @@ from fs_distributed._api.frame import Frame, Merge, Reduce, Result, Step, reduce
 from fs_distributed._core.counting import count_stream, count_weighted
 from fs_distributed._core.counts import VoteCounts, merge
 from fs_distributed._core.values import Abstain, as_vote
+from fs_distributed._core.votes.dense import DenseVotes
 from fs_distributed._core.votes.tables import append_columns, to_pandas
+from fs_distributed._core.votes.truth import TruthSource
 from fs_distributed._jobs.tables.json_values import JSON_MARK, is_json
 from fs_distributed._model.output import Output
 from fs_distributed._model.scorer import Scorer
@@ -27,6 +29,7 @@ from fs_distributed.spark.packing import Packing, UnpackableVote, fits
 from fs_distributed.spark.scoring import can_score, score
 from fs_distributed.spark.settings import preferring
 
+_Read: TypeAlias = Callable[[Sequence[Any]], DenseVotes]
 _JSON = "fs_distributed.json"
 _FEW_LFS = 12
 """So few LFs make few distinct rows, which the JVM tallies far faster than it sends rows to Python."""
@@ -102,17 +105,22 @@ class SparkFrame(Frame):
         kinds = {field.name: field.dataType for field in self.native.schema.fields}
         return plain, Packing.plan(lfs, names, [kinds[column] for column in columns], abstain, pack)
 
-    def count(self, columns: Sequence[Any], lfs: Sequence[str], abstain: Abstain, max_work: float) -> VoteCounts:
+    def count(
+        self, columns: Sequence[Any], lfs: Sequence[str], abstain: Abstain, max_work: float, truth: TruthSource | None
+    ) -> VoteCounts:
         if len(columns) == 1:  # There is nothing to pack, and it may be a list of votes.
-            return super().count(columns, lfs, abstain, max_work)
+            return super().count(columns, lfs, abstain, max_work, truth)
 
         def counted(pack: bool) -> VoteCounts:
             plain, packing = self._packing(columns, lfs, abstain, pack)
-            crossing = [f"{expression} AS v{index}" for index, expression in enumerate(packing.expressions())]
-            packed = plain.selectExpr(*crossing)
-            if len(packing.packed) == len(lfs) <= _FEW_LFS:
-                return map_reduce(packed.groupBy(*packed.columns).count(), partial(_count_distinct, packing), merge)
-            return map_reduce(packed, partial(_count, packing, max_work), merge)
+            expressions = [*packing.expressions(), *self._plain(truth.columns if truth else [])[1]]
+            packed = plain.selectExpr(*(f"{expression} AS v{index}" for index, expression in enumerate(expressions)))
+            read = partial(_crossed_votes, packing, truth)
+            # The key of a table of true labels would make every row distinct.
+            if len(packing.packed) == len(lfs) <= _FEW_LFS and (truth is None or type(truth) is TruthSource):
+                distinct = packed.groupBy(*packed.columns).count()
+                return map_reduce(distinct, partial(_count_distinct, read, abstain), merge)
+            return map_reduce(packed, partial(_count, read, abstain, max_work), merge)
 
         # HotSpot interprets any method over 8,000 bytes, ten times slower. This has Spark split the packing instead.
         small_methods = preferring(self.native.sparkSession, "spark.sql.codegen.hugeMethodLimit", "8000")
@@ -177,13 +185,21 @@ def _with_columns(step: Step, part: pa.Table) -> pa.Table:
     return append_columns(part, step(part))
 
 
-def _count(packing: Packing, max_work: float, batches: Iterable[pa.RecordBatch]) -> VoteCounts:
-    return count_stream((packing.votes(part.columns) for part in parts(batches)), packing.abstain, max_work)
+def _crossed_votes(packing: Packing, truth: TruthSource | None, crossed: Sequence[Any]) -> DenseVotes:
+    """The columns for the true labels come last."""
+    end = len(crossed) - (len(truth.columns) if truth else 0)
+    votes = packing.votes(crossed[:end])
+    votes.truth = truth.read(pa.table(crossed[end:], truth.columns)) if truth else None
+    return votes
 
 
-def _count_distinct(packing: Packing, batches: Iterable[pa.RecordBatch]) -> VoteCounts:
+def _count(read: _Read, abstain: Abstain, max_work: float, batches: Iterable[pa.RecordBatch]) -> VoteCounts:
+    return count_stream((read(part.columns) for part in parts(batches)), abstain, max_work)
+
+
+def _count_distinct(read: _Read, abstain: Abstain, batches: Iterable[pa.RecordBatch]) -> VoteCounts:
     def count_part(part: pa.Table) -> VoteCounts:
-        return count_weighted(packing.votes(part.columns[:-1]), part["count"].to_numpy(), packing.abstain)
+        return count_weighted(read(part.columns[:-1]), part["count"].to_numpy(), abstain)
 
     return reduce_parts(count_part, merge, parts(batches))
 

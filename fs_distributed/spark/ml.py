@@ -83,4 +83,4 @@ class FlyingSquid(_Stage, Estimator[FlyingSquidModel], DefaultParamsReadable["Fl
 
     def _fit(self, dataset: Any) -> FlyingSquidModel:
         model = steps.fit(dataset, **self._options(FitOptions))
-        return FlyingSquidModel(model, **self._options(CountOptions, OutputOptions))
+        return FlyingSquidModel(model, **self._options(CountOptions, OutputOptions) | {"truth_table": UNSET})

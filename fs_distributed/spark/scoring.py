@@ -31,6 +31,7 @@ def can_score(scorer: Scorer, kinds: Sequence[types.DataType]) -> bool:
         len(scorer.label_space.classes) == 2
         and len(kinds) <= _MAX_LFS
         and not scorer.vote_shares
+        and scorer.decision is None
         and scorer.label_space.on_unknown == "raise"
         and all(isinstance(kind, NUMBERS) for kind in kinds)
         and all(isinstance(value, int) and abs(value) <= _WIDEST_RANGE for value in values)

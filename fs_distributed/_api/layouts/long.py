@@ -15,6 +15,7 @@ from fs_distributed._core.values import Abstain
 from fs_distributed._core.votes.columns import Selection, find_columns
 from fs_distributed._core.votes.long import LongColumns, LongVotes
 from fs_distributed._core.votes.tables import Table, append_columns
+from fs_distributed._core.votes.truth import TruthSource
 from fs_distributed._model.model import LabelModel
 from fs_distributed._model.output import Output
 from fs_distributed._model.scorer import Scorer
@@ -26,22 +27,23 @@ class Long:
     names: Sequence[Any]
     keep_last: bool = False
     order_by: Any = None
+    truth: TruthSource | None = None
 
     def kept_columns(self, frame: Frame) -> list[Any]:
-        return list(self._columns(frame).item)
+        return list(self.columns(frame).item)
 
     def count(self, frame: Frame, abstain: Abstain) -> VoteCounts:
-        columns = self._columns(frame)
+        columns = self.columns(frame)._replace(truth=self.truth)
         return self._grouped(frame, columns).reduce(columns.needed, partial(self._count, columns, abstain), merge)
 
     def label(self, frame: Frame, model: LabelModel, output: Output) -> Frame:
-        step = partial(self._label, columns := self._columns(frame), model.scorer, output)
+        step = partial(self._label, columns := self.columns(frame), model.scorer, output)
         return self._grouped(frame, columns).map_partitions(columns.needed, step, output.schema, columns.item)
 
     def _grouped(self, frame: Frame, columns: LongColumns) -> Frame:
         return frame.select(columns.needed).shuffle(columns.item, in_order=self.keep_last)
 
-    def _columns(self, frame: Frame) -> LongColumns:
+    def columns(self, frame: Frame) -> LongColumns:
         groups = [] if isinstance(self.names, str) else [n if isinstance(n, list | tuple) else [n] for n in self.names]
         names = [name for group in groups for name in group]
         if len(names) < 3 or len(set(names)) < len(names):
@@ -53,9 +55,12 @@ class Long:
         order = None if self.order_by is None else find_columns(frame.columns, [self.order_by], "order_by= names")[0]
         return LongColumns(item, source, vote, order)
 
+    def votes(self, columns: LongColumns, part: Table) -> LongVotes:
+        return LongVotes(part, columns, self.lfs, self.keep_last)
+
     def _count(self, columns: LongColumns, abstain: Abstain, part: Table) -> VoteCounts:
-        return count_votes(LongVotes(part, columns, self.lfs, self.keep_last), abstain)
+        return count_votes(self.votes(columns, part), abstain)
 
     def _label(self, columns: LongColumns, scorer: Scorer, output: Output, part: Table) -> pa.Table:
-        votes = LongVotes(part, columns, self.lfs, self.keep_last)
+        votes = self.votes(columns, part)
         return append_columns(votes.items, output.label(scorer, votes))

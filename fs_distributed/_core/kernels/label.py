@@ -16,17 +16,18 @@ TIE = 1e-9
 def _add_two(line: Array, codes: Array, odds: Array, counted: Array, sums: Array, n_votes: Array) -> None:
     first, second = line.dtype.type(codes[0]), line.dtype.type(codes[-1])
     first_odds, second_odds, first_counts, second_counts = odds[0], odds[-1], counted[0], counted[-1]
+    nothing = odds.dtype.type(0)
     for i in range(len(sums)):
         code = line[i]
-        sums[i] += first_odds if code == first else second_odds if code == second else 0.0
+        sums[i] += first_odds if code == first else second_odds if code == second else nothing
         n_votes[i] += first_counts if code == first else second_counts if code == second else np.int32(0)
 
 
 @kernel
-def add_log_odds(
+def add_by_key(
     codes: Array, key_line: Array, key_code: Array, odds: Array, counted: Array, sums: Array, n_votes: Array
 ) -> None:
-    """Two classes: vector selects in place of look-ups, two of an LF's values at a time."""
+    """Two sums a row, such as the log-odds and the votes. Vector selects take two of an LF's values at a time."""
     n_votes[:] = 0
     for start in range(0, len(sums), _RUN):
         stop, key = start + _RUN, 0

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
 from fs_distributed._core.arrays import Array
 from fs_distributed._core.kernels.count import count_listed, count_planes, count_rows, list_votes, tally_rows
-from fs_distributed._core.kernels.label import add_log_odds, add_scores
+from fs_distributed._core.kernels.label import add_by_key, add_scores
+from fs_distributed._core.kernels.simd import LANES
 from fs_distributed._core.values import Abstain, Key, value_order
 from fs_distributed._core.votes.triples import MAX_TRIPLE_VALUES, Triples, count_triples
+from fs_distributed._core.votes.truth import TrueLabels
 
 BLOCK_SCORES = 1 << 19
 _PLANE_PAIR_COST = 1 / 1200
@@ -51,6 +53,15 @@ class Block(ABC):
         """(rows, keys)."""
 
     @abstractmethod
+    def take(self, rows: Array) -> Block:
+        """These rows, for `one_hot` and `sums`. `keys` and `key_counts` stay the whole block's."""
+
+    def sums(self, wide: Array, narrow: Array) -> tuple[Array, Array]:
+        """By row, the sums of two numbers for each key: one of 64 bits, and an int32."""
+        one_hot = self.one_hot().astype(np.uint8)
+        return one_hot @ wide, one_hot @ narrow
+
+    @abstractmethod
     def score(self, table: Array, bias: Array, scores: Array, n_votes: Array, relative: bool = True) -> None:
         """Writes bias + the table's line for each vote into (classes, rows); if `relative`, up to a constant per row.
 
@@ -68,6 +79,7 @@ class Votes(ABC):
     n_rows: int
     long = False
     """Whether an LF that is not listed abstains, rather than does not exist."""
+    truth: TrueLabels | None = None
 
     @abstractmethod
     def blocks(self, abstain: Abstain, start: int, stop: int, n_classes: int = 1) -> Iterator[Block]:
@@ -101,11 +113,21 @@ class CodeBlock(Block):
         ones = np.ones(len(keys), np.int64)
         return sparse.csr_array((ones, keys, offsets[: self.n_rows + 1]), (self.n_rows, len(self.keys)))
 
+    def take(self, rows: Array) -> Block:
+        codes = np.zeros((len(self.codes), -(-len(rows) // LANES) * LANES), self.codes.dtype)
+        codes[:, : len(rows)] = self.codes.take(rows, axis=1)
+        return replace(self, n_rows=len(rows), codes=codes)
+
+    def sums(self, wide: Array, narrow: Array) -> tuple[Array, Array]:
+        sums = np.zeros(self.n_rows, wide.dtype), np.empty(self.n_rows, np.int32)
+        add_by_key(self.codes, self.key_line, self.key_code, wide, narrow, *sums)
+        return sums
+
     def score(self, table: Array, bias: Array, scores: Array, n_votes: Array, relative: bool = True) -> None:
         if relative and len(bias) == 2:
             odds, counted = table[:, 1] - table[:, 0], table[:, 2].astype(np.int32)
             scores[0], scores[1] = bias
-            add_log_odds(self.codes, self.key_line, self.key_code, odds, counted, scores[1], n_votes)
+            add_by_key(self.codes, self.key_line, self.key_code, odds, counted, scores[1], n_votes)
         else:
             add_scores(self.codes, self._by_code(np.arange(len(table))), table, bias, scores, n_votes)
 
@@ -136,6 +158,10 @@ class ListBlock(Block):
     def one_hot(self) -> sparse.csr_array:
         ones = np.ones(len(self.row_keys), np.int64)
         return sparse.csr_array((ones, self.row_keys, self.offsets), (self.n_rows, len(self.keys)))
+
+    def take(self, rows: Array) -> Block:
+        taken = self.one_hot()[rows]
+        return replace(self, n_rows=len(rows), offsets=taken.indptr, row_keys=taken.indices)
 
     def score(self, table: Array, bias: Array, scores: Array, n_votes: Array, relative: bool = True) -> None:
         summed = self.one_hot() @ table

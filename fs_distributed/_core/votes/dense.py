@@ -50,6 +50,7 @@ class DenseVotes(Votes):
         cells = [c[rows] if isinstance(rows, slice) else c.take(rows) for c in self._cells]
         taken = DenseVotes([prefix + lf for lf in self.lfs], cells)
         taken.columns = tuple(prefix + lf for lf in self.columns)
+        taken.truth = None if prefix or not self.truth else self.truth.take(rows)
         return taken
 
     def beside(self, other: DenseVotes) -> DenseVotes:

@@ -13,6 +13,7 @@ from fs_distributed._core.votes.distinct import factorize
 from fs_distributed._core.votes.listed import ListedVotes
 from fs_distributed._core.votes.ordered import positions
 from fs_distributed._core.votes.tables import Table, arrow_column, get_columns, take_rows
+from fs_distributed._core.votes.truth import TrueLabels, TruthSource
 
 
 class LongColumns(NamedTuple):
@@ -20,10 +21,12 @@ class LongColumns(NamedTuple):
     source: Any
     vote: Any
     order_by: Any = None
+    truth: TruthSource | None = None
 
     @property
     def needed(self) -> list[Any]:
-        return list(dict.fromkeys(name for name in (*self.item, *self[1:]) if name is not None))
+        named = (*self.item, self.source, self.vote, self.order_by, *(self.truth.columns if self.truth else ()))
+        return list(dict.fromkeys(name for name in named if name is not None))
 
 
 class LongVotes(ListedVotes):
@@ -33,6 +36,7 @@ class LongVotes(ListedVotes):
 
     def __init__(self, table: Table, columns: LongColumns, lfs: Selection, keep_last: bool) -> None:
         row, self.items = _items(table, columns.item)
+        self.truth = self._by_item(columns.truth.read(table), row) if columns.truth else None
         source, sources = _distinct(table, columns.source)
         spelled = [lf_name(int(s) if isinstance(s, float) and s.is_integer() else s) for s in sources.tolist()]
         named = np.array([*map(bool, spelled), False])[source]
@@ -50,6 +54,14 @@ class LongVotes(ListedVotes):
                 kept = _last_answers(table, kept, row.astype(np.int64) * len(names) + lf, columns.order_by)
             row, lf, cells = row[kept], lf[kept], cells.take(kept)
         super().__init__(names, len(self.items), row, lf, cells, str(columns.vote))
+
+    def _by_item(self, truth: TrueLabels, item: Array) -> TrueLabels:
+        """Any of an item's rows may hold its true label."""
+        (known,), codes = np.nonzero(truth.codes), np.zeros(len(self.items), truth.codes.dtype)
+        codes[item[known]] = truth.codes[known]
+        if len(odd := known[codes[item[known]] != truth.codes[known]]):
+            raise VoteError(f"{truth.name!r} gives {self._row_name(item[odd[0]])} two true labels. Keep one.")
+        return truth._replace(codes=codes)
 
     def _row_name(self, row: int) -> str:
         return "item " + ", ".join(repr(column[row].as_py()) for column in self.items.columns)

@@ -15,6 +15,7 @@ from fs_distributed._core.votes.dense import DenseVotes
 from fs_distributed._core.votes.distinct import factorize
 from fs_distributed._core.votes.reading import read_votes
 from fs_distributed._core.votes.tables import Table, arrow_column
+from fs_distributed._core.votes.truth import TruthSource
 
 _TEXT_FORMS = (pa.int64(), pa.float64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC"))
 
@@ -64,6 +65,7 @@ class SequenceColumns(NamedTuple):
     lfs: Sequence[str]
     sequence: Any
     order_by: Any
+    truth: TruthSource | None = None
 
     @staticmethod
     def find(
@@ -74,10 +76,11 @@ class SequenceColumns(NamedTuple):
 
     @property
     def needed(self) -> list[Any]:
-        return list(dict.fromkeys(c for c in (*self.votes, self.sequence, self.order_by) if c is not None))
+        named = (*self.votes, self.sequence, self.order_by, *(self.truth.columns if self.truth else ()))
+        return list(dict.fromkeys(column for column in named if column is not None))
 
     def read(self, table: Table) -> OrderedVotes:
-        votes, sequence, order_by = read_votes(table, self.votes, self.lfs), self.sequence, self.order_by
+        votes, sequence, order_by = read_votes(table, self.votes, self.lfs, self.truth), self.sequence, self.order_by
         if not isinstance(votes, DenseVotes):
             raise OptionError("order_by= needs a frame with a column per LF.")
         position = positions(table, order_by)

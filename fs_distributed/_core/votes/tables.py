@@ -60,6 +60,8 @@ def column_names(table: Table) -> list[Any]:
 def get_columns(table: Table, names: Sequence[Any]) -> list[Column]:
     if isinstance(table, np.ndarray):
         return [table[:, name] for name in names]
+    if sparse.issparse(table):
+        raise ColumnError("A sparse matrix holds votes alone. Give true labels beside it, as an array.")
     if isinstance(table, pa.Table):
         return [table.column(name) for name in names]
     return [_from_series(table[name]) for name in names]
@@ -113,5 +115,7 @@ def append_columns(table: Table, added: pa.Table) -> Table:
 
 
 def take_rows(table: Table, rows: Array) -> Table:
-    """These rows, given in ascending order, of a pandas frame or an Arrow table."""
-    return table if len(rows) == len(table) else table.take(rows)
+    """These rows, given in ascending order, of any table but a sparse one."""
+    if len(rows) == table.shape[0]:
+        return table
+    return table[rows] if isinstance(table, np.ndarray) else table.take(rows)

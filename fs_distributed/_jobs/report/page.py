@@ -8,38 +8,32 @@ import numpy as np
 
 from fs_distributed import __version__
 from fs_distributed._core.arrays import share
-from fs_distributed._core.counts import VoteCounts
 from fs_distributed._core.options import HistoryOptions
 from fs_distributed._jobs.report import plots
+from fs_distributed._jobs.report.findings import Findings
 from fs_distributed._jobs.store import CountsStore
 from fs_distributed._model.model import LabelModel
 
 _MAX_INTERVALS = 30
-_MAX_IN_HEAT_MAP = 400
 
 
-def render(
-    model: LabelModel, counts: VoteCounts, store: CountsStore | None = None, options: HistoryOptions | None = None
-) -> str:
+def render(model: LabelModel, findings: Findings, store: CountsStore | None, options: HistoryOptions) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("fs_distributed._jobs.report", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
     environment.filters["percent"] = lambda value: "" if math.isnan(value) else f"{value:.1%}"
-    busiest = np.argsort(-model.profile.votes, kind="stable")[:_MAX_IN_HEAT_MAP]
-    stats = counts.select(model.lfs[lf] for lf in busiest).statistics(model.label_space)
+    environment.filters["shown"] = lambda value: "" if value is None else value
+    stats = findings.busiest
     both, agree = stats.square(stats.overlaps.both), stats.square(stats.overlaps.agree)
-    lfs = model.summary_rows()
     return environment.get_template("page.html").render(
         model=model,
         version=__version__,
-        lfs=lfs,
-        balance=list(zip(model.classes, model.class_balance.tolist(), strict=True)),
-        scatter=plots.accuracy_against_coverage(lfs),
+        found=findings,
+        scatter=plots.accuracy_against_coverage(findings.lfs),
         heat_map=plots.heat_map(stats.lfs, np.where(both > 0, share(agree, both), np.nan)),
-        n_in_heat_map=len(stats.lfs),
-        history=store and _history(model, store, options or {}),
+        history=store and _history(model, store, options),
     )
 
 

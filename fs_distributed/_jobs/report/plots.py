@@ -45,7 +45,7 @@ def _short(name: str) -> str:
 def accuracy_against_coverage(lfs: Sequence[Mapping[str, Any]]) -> str:
     figure = Figure(figsize=(5.6, 4.6), layout="constrained")
     axes = figure.subplots()
-    voting = [lf for lf in lfs if lf["coverage"] > 0]
+    voting = [lf for lf in lfs if not np.isnan(lf["accuracy"])]
     for flagged, colour in ((False, _BLUE), (True, _ORANGE)):
         if group := [lf for lf in voting if bool(lf["flags"]) == flagged]:
             x, y, low, high = (
@@ -59,6 +59,8 @@ def accuracy_against_coverage(lfs: Sequence[Mapping[str, Any]]) -> str:
         axes.annotate(
             _short(lf["lf"]), (lf["coverage"], lf["accuracy"]), (5, 4), textcoords="offset points", fontsize=8
         )
+    if n_untold := sum(lf["coverage"] > 0 for lf in lfs) - len(voting):
+        axes.set_title(f"Not shown: {n_untold:,} LFs whose accuracy cannot be told", loc="left", fontsize=8)
     axes.set(xlabel="coverage", ylabel="estimated accuracy")
     axes.margins(0.12)
     axes.set_xlim(left=0)

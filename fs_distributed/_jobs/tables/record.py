@@ -1,6 +1,7 @@
 """The record of what made an output, kept where no table reader trips on it."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ from fs_distributed._jobs.tables.logs import delta
 from fs_distributed._jobs.tables.logs.finding import table_format
 from fs_distributed._jobs.tables.logs.snapshot import table_errors
 from fs_distributed._jobs.tables.readers.parquet import parquet_schema
+from fs_distributed._model.model import LabelModel
 
 _JSON, _PARQUET, _KEY = "_fs_distributed.json", "_fs_distributed.parquet", b"fs_distributed"
 
@@ -62,3 +64,8 @@ def read_record(output: Location) -> dict[str, Any]:
         return dict(
             json.loads(pq.read_metadata(pa.BufferReader(content)).metadata[_KEY] if file.name == _PARQUET else content)
         )
+
+
+def recorded_model(record: Mapping[str, Any], source: str) -> LabelModel | None:
+    document = record.get("model_file")
+    return LabelModel.from_bytes(json.dumps(document).encode(), source) if document else None

@@ -1,0 +1,1 @@
+"""Scoring the labels, and choosing the rows to label by hand."""

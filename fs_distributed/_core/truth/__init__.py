@@ -1,0 +1,1 @@
+"""The rows whose true label is known, as the counts keep them."""
