@@ -22,6 +22,7 @@ TABLES = {
     "csv-readers": "readers.csv_readers",
     "dask-threads": "on_dask.threads",
     "dask-processes": "on_dask.processes",
+    "truth-speed": "truth_speed.fits",
     "spark": "on_spark.classic",
     "spark-connect": "on_spark.connect",
     "stores": "stores.stores",

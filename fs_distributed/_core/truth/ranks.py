@@ -23,7 +23,7 @@ ALL = 1 << HASH_BITS
 _SHARES = np.array([1, 1, 1, 1, 1, 0.25])
 """The room for each kind of row: one vote or none; two; unanimous; one dissenter; more; and very many votes."""
 N_KINDS = len(_SHARES)
-_ROOM, _LEAST_ROOM = 1 << 13, 256
+_ROOM, _LEAST_ROOM = 1 << 12, 256
 """Distinct rows of each kind, shared among the true labels."""
 
 
@@ -70,3 +70,20 @@ def within(ranks: Ints, limits: Ints) -> Ints:
         kept[n_kept] = index
         n_kept += ranks[index] & (ALL - 1) < limits[ranks[index] >> HASH_BITS]
     return kept[:n_kept]
+
+
+@kernel
+def distinct_within(ranks: Ints, limits: Ints) -> tuple[Ints, Ints]:
+    """The first position of each rank that its cell keeps, and how often it occurs. A rank is its own hash."""
+    kept = within(ranks, limits)
+    mask = (1 << int(np.log2(len(kept) + 1)) + 2) - 1
+    slots, counts, n_found = np.full(mask + 1, -1, np.int32), np.zeros(len(kept), np.int64), 0
+    for index in kept:
+        at = (ranks[index] + (ranks[index] >> HASH_BITS)) & mask
+        while slots[at] >= 0 and ranks[kept[slots[at]]] != ranks[index]:
+            at = (at + 1) & mask
+        if slots[at] < 0:
+            slots[at], kept[n_found] = n_found, index
+            n_found += 1
+        counts[slots[at]] += 1
+    return kept[:n_found], counts[:n_found]

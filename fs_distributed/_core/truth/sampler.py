@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fs_distributed._core.truth.ranks import ALL, N_KINDS, addends, ranks_of, tightened, within
+from fs_distributed._core.truth.ranks import ALL, N_KINDS, addends, distinct_within, ranks_of, tightened, within
 from fs_distributed._core.truth.sample import TruthSample, merge_samples
 from fs_distributed._core.values import Abstain, Value
 from fs_distributed._core.votes.blocks import Block
@@ -39,16 +39,14 @@ class Sampler:
         if n_known * _FEW < block.n_rows:
             block, codes = block.take(rows := np.flatnonzero(codes)), codes[rows]
         ranks = ranks_of(*block.sums(*addends(block.keys)), codes)
-        rows = within(ranks, self._limits)
+        rows, counts = distinct_within(ranks, self._limits)
         self._seen[codes[rows]] = True
         both = np.sort(np.concatenate([self._ranks, ranks[rows]]))  # np.unique would hash, several times slower.
         self._ranks = both[np.diff(both, prepend=-1) != 0]
         self._limits = tightened(self._limits, self._ranks, max(int(self._seen.sum()), 1))
-        self._ranks, rows = self._ranks[within(self._ranks, self._limits)], rows[within(ranks[rows], self._limits)]
-        distinct, first, counts = np.unique(ranks[rows], return_index=True, return_counts=True)
-        votes = block.take(rows[first]).one_hot().astype(np.uint8)
-        # Code 0 is no label, and its cells stay empty.
-        piece = TruthSample(truth.name, tuple(block.keys), ("", *truth.values), votes, distinct, counts, self._limits)
+        self._ranks, kept = self._ranks[within(self._ranks, self._limits)], within(ranks[rows], self._limits)
+        found = block.take(rows[kept]).one_hot().astype(np.uint8), ranks[rows[kept]], counts[kept], self._limits
+        piece = TruthSample(truth.name, tuple(block.keys), ("", *truth.values), *found)  # Code 0 is no label.
         self._pieces.append(piece)
         if sum(piece.votes.nnz + len(piece.ranks) + len(piece.limits) for piece in self._pieces[1:]) > _HELD_VOTES:
             self._pieces = [self.result()]

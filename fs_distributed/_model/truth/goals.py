@@ -1,6 +1,7 @@
 """The user's goal, as a Decision. Probabilities are left as they are."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import betaincinv
@@ -38,7 +39,15 @@ def best_f1(scorer: Scorer, balance: Floats, examples: Examples) -> Decision:
         f1 += rate * (share(2 * (picks * probabilities) @ weights, sizes) - f1)
         # Two rows more, so that a class that hardly occurs among the labels is not given all the rest.
         slopes += rate * (counted * (sizes[counted].min() + 2) / (sizes + 2) - slopes)
-    return Decision(slopes, (slopes * f1).max() / 2 - slopes * f1 / 2)
+    found, plain = Decision(slopes, (slopes * f1).max() / 2 - slopes * f1 / 2), Decision(np.ones(k), np.zeros(k))
+    # Of several classes, some have too few labels for their probabilities to be believed. So the labels must agree.
+    return found if k == 2 else max((plain, found), key=lambda one: _mean_f1(replace(scorer, decision=one), examples))
+
+
+def _mean_f1(scorer: Scorer, examples: Examples) -> float:
+    classes = np.arange(len(scorer.bias))[:, None]
+    picks, actual = (1.0 * (classes == one) for one in (examples.label(scorer).chosen, examples.truth))
+    return float(share(2 * (picks * actual) @ examples.weights, (picks + actual) @ examples.weights).mean())
 
 
 def least_confidence(scorer: Scorer, folds: Iterable[tuple[Examples, Scorer]], precision: float) -> float:

@@ -84,25 +84,30 @@ class Regression:
 
 
 class _Likelihood:
-    """As a function of the change in the table, whose last line is the bias."""
+    """As a function of the change in the table, whose last line is the bias.
+
+    Scores are taken relative to the first class's, which halves the work for two classes.
+    """
 
     def __init__(self, examples: Examples, table: Floats, possible: Array) -> None:
         self.shape = table.shape
-        self._votes = sparse.hstack([examples.votes, np.ones((len(examples.truth), 1))], "csr")
+        self._votes = sparse.hstack([examples.votes, sparse.csr_array(np.ones((len(examples.truth), 1)))], "csr")
         self._scores = (self._votes @ table + _RULED_OUT * ~possible).T.copy()
         self._weights, self._true = examples.weights, (examples.truth, np.arange(len(examples.truth)))
 
     def _probabilities(self, change: Floats) -> Floats:
-        probabilities = self._scores + (self._votes @ change).T
+        probabilities = self._scores.copy()
+        probabilities[1:] += (self._votes @ (change[:, 1:] - change[:, :1])).T
         normalise(probabilities, vote_shares=False)
         return np.asarray(probabilities)
 
     def loss(self, change: Floats) -> tuple[float, Floats]:
         """With its gradient."""
         residuals = self._probabilities(change)
-        loss = -self._weights @ np.log(residuals[self._true] + 1e-300)
+        loss = -(self._weights * np.log(residuals[self._true] + 1e-300)).sum()
         residuals[self._true] -= 1
-        return float(loss), self._votes.T @ (residuals * self._weights).T
+        gradient = self._votes.T @ (residuals[1:] * self._weights).T
+        return float(loss), np.hstack([-gradient.sum(axis=1, keepdims=True), gradient])
 
     def curvature(self, change: Floats) -> Floats:
         probabilities = self._probabilities(change)
