@@ -2,7 +2,7 @@
 
     python benchmarks/truth_tuning.py DATA
 
-Writes benchmarks/truth_folds.json and the package's two files, in about six minutes on two cores.
+Writes benchmarks/truth_folds.json and the package's two files, in about three minutes on two cores.
 """
 
 import argparse

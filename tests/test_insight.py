@@ -1,5 +1,6 @@
 """Summaries, explanations, evaluation and the report."""
 
+import json
 import os
 import shutil
 
@@ -112,9 +113,12 @@ def test_the_report_in_a_browser(run_cli, tmp_path, n_lfs):
 def test_the_report_of_a_table_or_of_counts(run_cli, tmp_path):
     sample().to_parquet(tmp_path / "votes.parquet")
     fsd.count(sample()).save(tmp_path / "counts.npz")
-    for name in ("votes.parquet", "counts.npz"):
-        run_cli("report", tmp_path / name, tmp_path / f"{name}.html", "--abstain=-1")
-    assert (tmp_path / "votes.parquet.html").read_text() == (tmp_path / "counts.npz.html").read_text()
+    table, counts = (
+        json.loads(run_cli("report", tmp_path / name, tmp_path / f"{name}.html", "--abstain=-1", "--json"))["lfs"]
+        for name in ("votes.parquet", "counts.npz")
+    )
+    assert [row.pop("labels_lost") + row.pop("labels_changed") > 0 for row in table] == [True] * 5
+    assert table == counts
 
 
 def test_an_explanation_finds_keys_in_any_letter_case():

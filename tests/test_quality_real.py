@@ -7,6 +7,8 @@ import numpy as np
 import public_sets
 import pytest
 import quality
+import truth
+import truth_sets
 from support import ROOT
 
 import fs_distributed as fsd
@@ -60,3 +62,14 @@ def test_what_a_user_knows_helps(loaded, given):
     plain, told = (quality.cross_validated(loaded[1], quality.PRIORS[what]) for what in ("nothing", given))
     assert told["points"].clip(-10, 10).mean() > plain["points"].clip(-10, 10).mean()
     assert told["brier"].mean() < plain["brier"].mean()
+
+
+@pytest.fixture(scope="module")
+def solved(shared_data):
+    return truth_sets.solved_sets(shared_data)
+
+
+def test_fifty_true_labels_gain_three_points_and_the_intervals_hold(solved):
+    assert float(truth.quality(solved, 50)["gain"]) >= 3
+    for size in (0, 50):
+        assert float(truth.lfs(solved, size)["intervals that hold"].rstrip("%")) >= 90

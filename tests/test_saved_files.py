@@ -70,16 +70,24 @@ def test_files_of_format_version_1_still_open():
 
 def test_opening_and_saving_changes_no_file():
     """So no renamed field can change a format unnoticed."""
-    counts, model = DATA / "version1" / "counts.npz", DATA / "version2" / "model.json"
+    counts, model = DATA / "version3" / "counts.npz", DATA / "version3" / "model.json"
     assert fsd.LabelModel.load(model).to_bytes() == model.read_bytes()
     with np.load(counts) as stored, np.load(io.BytesIO(fsd.VoteCounts.load(counts).to_bytes())) as saved:
         np.testing.assert_equal(dict(saved), dict(stored))
 
 
-def test_a_model_of_format_version_2_gives_the_probabilities_that_it_gave():
-    expected = json.loads((DATA / "version2" / "expected.json").read_text())
-    model = fsd.LabelModel.load(DATA / "version2" / "model.json")
+@pytest.mark.parametrize("version", ["version2", "version3"])
+def test_a_model_of_a_later_format_gives_the_probabilities_that_it_gave(version):
+    expected = json.loads((DATA / version / "expected.json").read_text())
+    model = fsd.LabelModel.load(DATA / version / "model.json")
     np.testing.assert_allclose(model.predict_proba(pd.DataFrame(expected["votes"])), expected["probabilities"])
+
+
+def test_stored_true_labels_merge_with_the_same_rows_counted_now():
+    """A row's rank is part of the format."""
+    rows = pd.DataFrame(json.loads((DATA / "version3" / "expected.json").read_text())["votes"])
+    stored = fsd.VoteCounts.load(DATA / "version3" / "counts.npz")
+    assert stored == fsd.count(rows, abstain=-1, truth="truth")
 
 
 def test_a_later_format_is_told_to_upgrade_whatever_it_holds(tmp_path):
