@@ -2,9 +2,9 @@
 #   docker build -f cluster_configs/Dockerfile -t fs-distributed:0.1.0 .
 #   docker build -f cluster_configs/Dockerfile -t fs-distributed-spark:0.1.0 --target spark .
 
-FROM apache/spark:4.0.1-java21-python3 AS spark-distribution
+FROM apache/spark:4.3.0-java21-python3 AS spark-distribution
 
-FROM python:3.11-slim-bookworm AS base
+FROM python:3.14-slim-bookworm AS base
 COPY pyproject.toml constraints.txt README.md /opt/fs-distributed/
 COPY fs_distributed /opt/fs-distributed/fs_distributed
 COPY pipelines /opt/fs-distributed/pipelines

@@ -95,7 +95,7 @@ class FlyingSquidLoss(nn.Module):
         if self.training:
             self._observe(cells, logits.shape[1])
         model = self.label_model or self._solve(steps.count(cells, abstain=self._abstain), logits.shape[1])
-        targets, n_voted = np.zeros(logits.shape), 0
+        targets, n_voted = np.zeros(tuple(logits.shape)), 0
         if model is not None:
             model.vote_columns(range(cells.shape[1]))
             labels = model.scorer.label(DenseVotes(model.lfs, list(cells.T), cells))

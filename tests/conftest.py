@@ -51,10 +51,6 @@ def spark(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def connect_session(tmp_path_factory):
-    import pyspark
-
-    if pyspark.__version__ < "4":
-        pytest.skip("PyPI's Spark 3.5 has no Connect server")
     from pyspark.sql.connect.session import SparkSession
 
     port, folder = free_port(), tmp_path_factory.mktemp("connect")

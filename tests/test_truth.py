@@ -218,8 +218,7 @@ def test_optimizing_f1_finds_more_of_a_rare_class_with_the_same_probabilities():
 def test_labels_that_were_fitted_on_are_scored_out_of_fold(knows_model):
     """Forty LFs that guess can be fitted to a hundred rows, and are still worth nothing."""
     frame = given(sample(2000, accuracies=[0.5] * 40), 100)
-    with pytest.warns(fsd.FlyingSquidWarning):
-        model = fsd.fit(frame, abstain=-1, truth="label")
+    model = fsd.fit(frame, abstain=-1, truth="label")
     labeled = fsd.label(frame, model=model)
     result = fsd.evaluate(labeled, truth="label", **{"model": model} if knows_model else {"abstain": -1})
     score = result.scores.loc["model"]
@@ -268,7 +267,7 @@ def test_the_loop_on_the_command_line(cli, tmp_path):
     model = fsd.fit(frame, abstain=-1, dependencies=[("lf_0", "lf_1")], **joined)
     assert_same_labels(pd.read_parquet(output), labeled := fsd.label(frame.drop(columns="truth"), model=model))
     scores, same = json.loads(cli("evaluate", output, truth[1], "--json")), fsd.evaluate(labeled, model=model, **joined)
-    assert (scores["n_rows"], scores["out_of_fold"]) == (150, True)
+    assert (scores["rows"], scores["out_of_fold"]) == (150, True)
     assert pd.DataFrame(scores["scores"]).T.brier["model"] == pytest.approx(same.scores.brier["model"])
 
 

@@ -1,11 +1,9 @@
 """All that an engine has to provide. Everything else is written once, on top of this."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import pyarrow as pa
 
@@ -19,10 +17,9 @@ from fs_distributed._core.votes.truth import TruthSource
 from fs_distributed._model.output import Output
 from fs_distributed._model.scorer import Scorer
 
-Result = TypeVar("Result")
-Step: TypeAlias = Callable[[Table], pa.Table]
-Reduce: TypeAlias = Callable[[Iterable[Table]], Result]
-Merge: TypeAlias = Callable[[list[Result]], Result]
+type Step = Callable[[Table], pa.Table]
+type Reduce[Result] = Callable[[Iterable[Table]], Result]
+type Merge[Result] = Callable[[list[Result]], Result]
 
 
 class Frame(ABC):
@@ -49,7 +46,7 @@ class Frame(ABC):
         """The names of the columns."""
 
     @abstractmethod
-    def map_reduce(self, columns: Sequence[Any], step: Reduce[Result], merge: Merge[Result]) -> Result:
+    def map_reduce[Result](self, columns: Sequence[Any], step: Reduce[Result], merge: Merge[Result]) -> Result:
         """Run `step` now on each task's iterable of partitions, and `merge` lists of the results as a tree."""
 
     @abstractmethod
@@ -68,7 +65,7 @@ class Frame(ABC):
     def select(self, columns: Sequence[Any]) -> Frame:
         """The same rows, with these columns."""
 
-    def reduce(self, columns: Sequence[Any], step: Callable[[Table], Result], merge: Merge[Result]) -> Result:
+    def reduce[Result](self, columns: Sequence[Any], step: Callable[[Table], Result], merge: Merge[Result]) -> Result:
         return self.map_reduce(columns, partial(reduce_parts, step, merge), merge)
 
     def count(
@@ -82,7 +79,7 @@ class Frame(ABC):
         return self.with_columns(columns, partial(_label, columns, scorer, output, self.whole), output.schema)
 
 
-def reduce_parts(step: Callable[[Any], Result], merge: Merge[Result], parts: Iterable[Any]) -> Result:
+def reduce_parts[Result](step: Callable[[Any], Result], merge: Merge[Result], parts: Iterable[Any]) -> Result:
     """Merges as it goes, so that memory does not grow with the number of parts."""
     return reduce(lambda total, part: merge([total, step(part)]), parts, merge([]))
 

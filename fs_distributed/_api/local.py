@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from fs_distributed._api.engines import FRAMES
-from fs_distributed._api.frame import Frame, Merge, Reduce, Result, Step
+from fs_distributed._api.frame import Frame, Merge, Reduce, Step
 from fs_distributed._core.votes.tables import (
     Table,
     append_columns,
@@ -35,7 +35,7 @@ class LocalFrame(Frame):
     def _part(self, columns: Sequence[Any]) -> Table:
         return as_table(self._table.select(list(columns))) if self._polars else self._table
 
-    def map_reduce(self, columns: Sequence[Any], step: Reduce[Result], merge: Merge[Result]) -> Result:
+    def map_reduce[Result](self, columns: Sequence[Any], step: Reduce[Result], merge: Merge[Result]) -> Result:
         return step([self._part(columns)])
 
     def with_columns(self, columns: Sequence[Any], step: Step, schema: pa.Schema) -> Frame:

@@ -1,7 +1,5 @@
 """A label model that follows a stream of votes, in one process."""
 
-from __future__ import annotations
-
 from threading import Lock
 from typing import Any, Unpack
 

@@ -27,7 +27,7 @@ class SegmentSchema(msgspec.Struct):
 
 
 class LaggedSchema(msgspec.Struct):
-    counts: "CountsSchema"
+    counts: CountsSchema
     sequence: int | str | None
     order_by: int | str
 

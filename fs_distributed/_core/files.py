@@ -1,7 +1,5 @@
 """A place on any fsspec file system, small files written there whole or not at all, and errors in reading them."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 import zlib
@@ -14,7 +12,7 @@ from glob import has_magic
 from itertools import takewhile
 from operator import eq
 from pathlib import PurePosixPath
-from typing import Any, TypeAlias
+from typing import Any
 from zipfile import BadZipFile
 
 from fs_distributed._core.errors import FlyingSquidError, StorageError
@@ -200,7 +198,7 @@ def for_each(request: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
         return list(pool.map(request, items))
 
 
-PathLike: TypeAlias = str | os.PathLike[str] | Location
+type PathLike = str | os.PathLike[str] | Location
 
 
 def locate(path: PathLike, storage_options: dict[str, Any] | None = None) -> Location:
@@ -215,7 +213,7 @@ def locate(path: PathLike, storage_options: dict[str, Any] | None = None) -> Loc
     except Exception as error:  # Some file systems connect at once.
         raise StorageError(f"Cannot open {path}: {error}") from None
     url = os.fspath(path).rstrip("/")
-    shared = sum(1 for _ in takewhile(bool, map(eq, reversed(url), reversed(place.path))))
+    shared = sum(1 for _ in takewhile(bool, map(eq, reversed(url), reversed(place.path), strict=False)))
     starts = place.path[: len(place.path) - shared], url[: len(url) - shared]
     return place if place.is_local else replace(place, spelling=starts)
 

@@ -7,11 +7,10 @@ import enum
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import wraps
-from typing import Annotated, Any, NamedTuple, TypedDict, TypeVar
+from typing import Annotated, Any, NamedTuple, TypedDict
 
 from fs_distributed._core.errors import OptionError, listed
 
-Public = TypeVar("Public", bound=Callable[..., Any])
 PREFIX = "fs_"
 
 
@@ -172,7 +171,7 @@ def choice(option: str, value: str, allowed: Collection[str]) -> str:
     return value
 
 
-def takes(*groups: type) -> Callable[[Public], Public]:
+def takes[Public: Callable[..., Any]](*groups: type) -> Callable[[Public], Public]:
     """Marks a public function or class that takes these options, and refuses any other by name.
 
     They replace `**options` in its signature, and their descriptions replace `{options}` in its docstring.

@@ -15,17 +15,17 @@ class Segment(NamedTuple):
     key_counts: Array
     triples: Triples
 
-    def scaled(self, weight: float) -> "Segment":
+    def scaled(self, weight: float) -> Segment:
         weight = np.asarray(weight).item()  # Files take Python's own numbers.
         triples = {values: total * weight for values, total in self.triples.items()}
         return Segment(self.lfs, self.n_rows * weight, self.key_counts * weight, triples)
 
-    def select(self, kept: set[str]) -> "Segment":
+    def select(self, kept: set[str]) -> Segment:
         """Triples are totals over all LFs, so one cannot be taken out of them."""
         lfs = tuple(lf for lf in self.lfs if lf in kept)
         return self if lfs == self.lfs else self._replace(lfs=lfs, triples={})
 
-    def without(self, value: object) -> "Segment":
+    def without(self, value: object) -> Segment:
         return self._replace(triples={values: total for values, total in self.triples.items() if value not in values})
 
 

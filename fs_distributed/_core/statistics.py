@@ -65,7 +65,7 @@ class SufficientStatistics:
     @staticmethod
     def of(
         lfs: tuple[str, ...], keys: Sequence[Key], pairs: Any, segments: Sequence[Segment], space: LabelSpace
-    ) -> "SufficientStatistics":
+    ) -> SufficientStatistics:
         lf_index, k = {lf: index for index, lf in enumerate(lfs)}, len(space.classes)
         key_lf, key_class = np.array([lf_index[lf] for lf, _ in keys], np.int64), space.key_classes(keys)
         (cast,) = np.nonzero(key_class != ABSTAIN)
@@ -131,7 +131,7 @@ class SufficientStatistics:
     def sidedness(self) -> Floats:
         """By LF: 0 if it names one class, 1 if its votes vary at least a third as much as all votes do."""
         overall, impurity = normalised(self.key_counts @ self.one_hot), 1 - (self.vote_shares**2).sum(axis=1)
-        return np.asarray(np.clip(3 * impurity * self.voting / max(1 - overall @ overall, TINY), 0, 1))
+        return np.asarray(np.clip(3 * impurity * self.voting / max(1 - float(overall @ overall), TINY), 0, 1))
 
     @cached_property
     def silent_class(self) -> int | None:

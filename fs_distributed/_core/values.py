@@ -5,15 +5,15 @@ import re
 from collections.abc import Mapping
 from decimal import Decimal
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from fs_distributed._core.errors import OptionError, VoteError
 from fs_distributed._core.options import UNSET, Unset
 
-Value: TypeAlias = int | str
-Key: TypeAlias = tuple[str, Value]
+type Value = int | str
+type Key = tuple[str, Value]
 """An LF's name and a value that it emits."""
 
 MAX_VALUES = 1000
@@ -27,7 +27,7 @@ MISSING = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "nil", 
 _DIGITS = re.compile(r"([0-9]{1,18})")
 
 
-Abstain: TypeAlias = Value | Unset | None
+type Abstain = Value | Unset | None
 
 
 class NotAVoteError(ValueError):

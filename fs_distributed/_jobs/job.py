@@ -1,7 +1,5 @@
 """Whole jobs from path to path, on either engine. The command line, spark-submit and Airflow all run these."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager

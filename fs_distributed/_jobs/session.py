@@ -1,11 +1,9 @@
 """What a job needs of an engine beyond frames: to reach paths, and to read and write tables."""
 
-from __future__ import annotations
-
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 from fs_distributed._api.frame import Frame
 from fs_distributed._core.files import Location, PathLike, locate
@@ -18,9 +16,9 @@ _log = logging.getLogger(__name__)
 CATALOG = "table:"
 """A source or target that starts with this is a catalog table."""
 
-Progress: TypeAlias = Callable[[str, int, int | None], None]
+type Progress = Callable[[str, int, int | None], None]
 """Told what is being done, how many tasks are finished, and how many there are if that is known."""
-Record: TypeAlias = Callable[[Written], str]
+type Record = Callable[[Written], str]
 """Makes the last checks before an output appears, and the record of what made it."""
 
 

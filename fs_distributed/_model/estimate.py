@@ -70,7 +70,7 @@ class Estimate:
     trust: float | None = None
     sharpness: float = 1.0
 
-    def checked(self, stats: SufficientStatistics) -> "Estimate":
+    def checked(self, stats: SufficientStatistics) -> Estimate:
         # Kernels check no bounds, so a wrong shape must not reach them.
         k, m, arrays = stats.n_classes, stats.n_lfs, dict[str, Any]()
         shapes = {"class_balance": (k,), "accuracies": (m,), "bias": (k,), "unseen_weights": (m,)}

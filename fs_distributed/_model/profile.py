@@ -34,7 +34,7 @@ class Profile:
     """Whether those rows can stand for the table."""
 
     @staticmethod
-    def of(stats: SufficientStatistics, accuracies: Floats, given: tuple[int, ...]) -> "Profile":
+    def of(stats: SufficientStatistics, accuracies: Floats, given: tuple[int, ...]) -> Profile:
         k, votes, (first, second, both, agree, _) = stats.n_classes, stats.lf_votes, stats.overlaps
         skill = np.clip(np.nan_to_num((k * accuracies - 1) / (k - 1)), -0.98, 0.98)
         # An accuracy is a regression on a truth that only the other votes reveal. Their noise adds to

@@ -71,7 +71,7 @@ class Scorer:
     decision: Decision | None = None
 
     @staticmethod
-    def majority(lfs: tuple[str, ...], space: LabelSpace) -> "Scorer":
+    def majority(lfs: tuple[str, ...], space: LabelSpace) -> Scorer:
         m, k = len(lfs), len(space.classes)
         return Scorer(lfs, space, np.full((m, k), -1), np.zeros((0, k)), np.ones(m), np.zeros(k), vote_shares=True)
 

@@ -100,7 +100,7 @@ def _on_unknown(options: SolveOptions) -> str:
 def _shares(balance: Any) -> Floats:
     try:
         shares = np.array(list(dict(balance).values() if hasattr(balance, "keys") else balance), np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         shares = np.zeros(0)
     if shares.ndim != 1 or not (shares > 0).all() or not abs(shares.sum() - 1) <= 0.011:
         raise OptionError(

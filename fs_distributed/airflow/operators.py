@@ -63,7 +63,7 @@ class IntervalOperator(BaseOperator):
             if table := self.options.get("truth_table"):
                 self.options["truth_table"] = self._path(table)
             return self.step(CountsStore(self.store, self._storage_options()), context)
-        except (StorageError, EngineError):
+        except StorageError, EngineError:
             raise  # These can pass, so they are retried.
         except FlyingSquidError as error:
             raise AirflowFailException(str(error)) from None

@@ -87,7 +87,7 @@ def _parameter(name: str, option: Option) -> inspect.Parameter:
 
 
 @contextmanager
-def running(source: str, options: Mapping[str, Any]) -> Iterator["Job"]:
+def running(source: str, options: Mapping[str, Any]) -> Iterator[Job]:
     from fs_distributed._jobs.job import Job
 
     with progress_bar() as progress, Job.open(source, options, progress=progress) as job:

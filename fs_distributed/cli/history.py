@@ -64,7 +64,7 @@ def accept(store: Store, interval: Interval) -> None:
     typer.echo(f"Accepted {interval}.")
 
 
-def _print_drift(found: "Drift", as_json: bool) -> None:
+def _print_drift(found: Drift, as_json: bool) -> None:
     changes = [change._asdict() for change in found.changes]
     lists = {"moved": found.moved, "broken": found.broken, "added": found.added, "retired": found.retired}
     if as_json:

@@ -2,17 +2,16 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack
+from typing import Any, Concatenate, Unpack
 
 from fs_distributed._api import steps
 from fs_distributed._api.insight import suggesting
 from fs_distributed._core.options import FitOptions, takes
 
-Options = ParamSpec("Options")
-Returned = TypeVar("Returned")
 
-
-def _method(step: Callable[Concatenate[Any, Options], Returned]) -> Callable[Concatenate[Any, Options], Returned]:
+def _method[**Options, Returned](
+    step: Callable[Concatenate[Any, Options], Returned],
+) -> Callable[Concatenate[Any, Options], Returned]:
     """The step, with its parameters and docstring, on the accessor's frame."""
 
     @wraps(step)

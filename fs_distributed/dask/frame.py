@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from dask.dataframe.dispatch import make_meta
 
-from fs_distributed._api.frame import Frame, Merge, Reduce, Result, Step
+from fs_distributed._api.frame import Frame, Merge, Reduce, Step
 from fs_distributed._core.votes.tables import append_columns, to_pandas
 from fs_distributed.dask.graphs import shared, tree_reduce
 
@@ -21,7 +21,7 @@ class DaskFrame(Frame):
     def columns(self) -> list[Any]:
         return list(self.native.columns)
 
-    def map_reduce(self, columns: Sequence[Any], step: Reduce[Result], merge: Merge[Result]) -> Result:
+    def map_reduce[Result](self, columns: Sequence[Any], step: Reduce[Result], merge: Merge[Result]) -> Result:
         # Selecting first lets the projection reach the Parquet reader.
         parts = self.native[list(columns)].optimize()
         return tree_reduce(parts.__dask_graph__(), parts.__dask_keys__(), partial(_reduce, step), merge)
@@ -49,7 +49,7 @@ class DaskFrame(Frame):
         return DaskFrame(self.native.map_partitions(run, shared(step), meta=meta, enforce_metadata=False, **options))
 
 
-def _reduce(step: Reduce[Result], part: pd.DataFrame) -> Result:
+def _reduce[Result](step: Reduce[Result], part: pd.DataFrame) -> Result:
     return step([part])
 
 

@@ -3,13 +3,12 @@
 import operator
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from dask.base import compute
 from dask.delayed import Delayed
 from dask.task_spec import DataNode, Task, TaskRef
 
-Result = TypeVar("Result")
 _FAN_IN = 8
 
 
@@ -19,7 +18,7 @@ def shared(value: Any) -> Delayed:
     return Delayed(name, {name: DataNode(name, value)})
 
 
-def tree_reduce(
+def tree_reduce[Result](
     graph: Mapping[Any, Any],
     parts: Sequence[Any],
     step: Callable[[Any], Result],
@@ -45,7 +44,7 @@ def tree_reduce(
     return cast(Result, result)
 
 
-def _merge(merge: Callable[[list[Result]], Result], *results: Result) -> Result:
+def _merge[Result](merge: Callable[[list[Result]], Result], *results: Result) -> Result:
     return merge(list(results))
 
 

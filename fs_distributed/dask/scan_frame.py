@@ -1,13 +1,11 @@
 """Files as plain Dask tasks."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from fs_distributed._api.frame import Frame, Merge, Reduce, Result
+from fs_distributed._api.frame import Frame, Merge, Reduce
 from fs_distributed._jobs.tables.scanning import Reader, ScanFrame
 from fs_distributed.dask import shuffle
 from fs_distributed.dask.graphs import tree_reduce
@@ -28,7 +26,7 @@ class Tasks:
 class DaskScan(ScanFrame):
     native: Tasks
 
-    def map_reduce(self, columns: Sequence[Any], step: Reduce[Result], merge: Merge[Result]) -> Result:
+    def map_reduce[Result](self, columns: Sequence[Any], step: Reduce[Result], merge: Merge[Result]) -> Result:
         tasks, run = self.native, partial(_reduce, self.reader, columns, step)
         return tree_reduce(tasks.graph, tasks.sources, run, merge, tasks.scheduler)
 
@@ -42,5 +40,5 @@ class DaskScan(ScanFrame):
         return DaskScan(replace(tasks, graph=graph, sources=sources), self.schema, reader)
 
 
-def _reduce(reader: Reader, columns: Sequence[str], step: Reduce[Result], source: Any) -> Result:
+def _reduce[Result](reader: Reader, columns: Sequence[str], step: Reduce[Result], source: Any) -> Result:
     return step(reader(source, columns, True))

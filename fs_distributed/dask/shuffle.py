@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from tempfile import TemporaryDirectory, mkstemp
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import dask
 import numpy as np
@@ -19,7 +19,7 @@ from fs_distributed._jobs.tables.scanning import Reader
 from fs_distributed.dask.graphs import literals, shared, tree_reduce
 
 _BUCKET_ROWS, _MAX_BUCKETS, _BUCKETS_PER_TASK = 1 << 18, 1 << 15, 4
-Shuffled: TypeAlias = tuple[Mapping[Any, Any], Sequence[Any], Reader]
+type Shuffled = tuple[Mapping[Any, Any], Sequence[Any], Reader]
 """A graph, the keys of its sources, and their reader. Rows keep their order within a bucket."""
 
 
@@ -31,7 +31,7 @@ class Buckets:
     n_buckets: int
 
     @staticmethod
-    def of(reader: Reader, names: Sequence[str], keys: Sequence[str], n_rows: int) -> "Buckets":
+    def of(reader: Reader, names: Sequence[str], keys: Sequence[str], n_rows: int) -> Buckets:
         return Buckets(reader, names, keys, min(n_rows // _BUCKET_ROWS + 2, _MAX_BUCKETS))
 
     @property
@@ -112,7 +112,9 @@ def between_workers(graph: Mapping[Any, Any], sources: Sequence[Any], cut: Bucke
     pack = shared(partial(_pack, cut))
     layers = {source: {source: graph[source]} for source in sources if len(graph) == len(sources)}
     delayed = [Delayed(s, HighLevelGraph({s: layers.get(s, graph)}, {s: set()})) for s in sources]
-    frame = dd.from_delayed(list(map(pack, delayed, range(len(delayed)))), meta=_as_frame([], 0), verify_meta=False)
+    frame = dd.from_delayed(
+        [pack(part, index) for index, part in enumerate(delayed)], meta=_as_frame([], 0), verify_meta=False
+    )
     parts = frame.shuffle(on="bucket", npartitions=cut.n_tasks, ignore_index=True, shuffle_method="p2p").optimize()
     return parts.__dask_graph__(), parts.__dask_keys__(), _unpack
 

@@ -1,4 +1,4 @@
-"""The Spark engine, for classic Spark and Spark Connect, 3.5 and later."""
+"""The Spark engine, for classic Spark and Spark Connect."""
 
 from fs_distributed._core.errors import require_extra
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from inspect import signature
-from typing import Any, TypeAlias
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,7 +11,7 @@ from pyspark.sql.pandas.types import to_arrow_type
 
 _PART_ROWS = 1 << 17
 _PART_BYTES = 1 << 25
-Stage: TypeAlias = Callable[[Iterable[pa.Table]], Iterator[pa.RecordBatch]]
+type Stage = Callable[[Iterable[pa.Table]], Iterator[pa.RecordBatch]]
 
 
 def arrow_type(kind: Any) -> pa.DataType:

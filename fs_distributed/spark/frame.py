@@ -1,11 +1,9 @@
 """A Spark DataFrame as a Frame. Only the DataFrame API is used, so that Spark Connect works alike."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -13,7 +11,7 @@ from pyspark.sql import functions, types
 from pyspark.sql.pandas.functions import pandas_udf
 from pyspark.sql.pandas.types import from_arrow_schema, from_arrow_type
 
-from fs_distributed._api.frame import Frame, Merge, Reduce, Result, Step, reduce_parts
+from fs_distributed._api.frame import Frame, Merge, Reduce, Step, reduce_parts
 from fs_distributed._core.counting import count_stream, count_weighted
 from fs_distributed._core.counts import VoteCounts, merge
 from fs_distributed._core.values import Abstain, as_vote
@@ -29,7 +27,7 @@ from fs_distributed.spark.packing import Packing, UnpackableVote, fits
 from fs_distributed.spark.scoring import can_score, score
 from fs_distributed.spark.settings import preferring
 
-_Read: TypeAlias = Callable[[Sequence[Any]], DenseVotes]
+type _Read = Callable[[Sequence[Any]], DenseVotes]
 _JSON = "fs_distributed.json"
 _FEW_LFS = 12
 """So few LFs make few distinct rows, which the JVM tallies far faster than it sends rows to Python."""
@@ -50,7 +48,7 @@ class SparkFrame(Frame):
         position = {name: index for index, name in enumerate(available)}
         return self.native.toDF(*_generated(len(available))), [f"c{position[name]}" for name in columns]
 
-    def map_reduce(self, columns: Sequence[Any], step: Reduce[Result], merge: Merge[Result]) -> Result:
+    def map_reduce[Result](self, columns: Sequence[Any], step: Reduce[Result], merge: Merge[Result]) -> Result:
         plain, names = self._plain(columns)
         return map_reduce(plain.selectExpr(*names), partial(_on_parts, columns, self._keys, step), merge)
 
@@ -64,7 +62,7 @@ class SparkFrame(Frame):
         """The DataFrame of the batches that `stage` makes of each partition's tables."""
         return self._plain([])[0].mapInArrow(partial(_on_parts, self.columns, (), stage), schema)
 
-    def map_tables(self, step: Reduce[Result], merge: Merge[Result]) -> Result:
+    def map_tables[Result](self, step: Reduce[Result], merge: Merge[Result]) -> Result:
         """`map_reduce` over whole rows, in the types of `schema`."""
         return self.map_reduce(self.columns, step, merge)
 
@@ -168,7 +166,7 @@ def _generated(n_columns: int) -> list[str]:
     return [f"c{index}" for index in range(n_columns)]
 
 
-def _on_parts(
+def _on_parts[Result](
     names: Sequence[str], keys: Sequence[str], step: Reduce[Result], batches: Iterable[pa.RecordBatch]
 ) -> Result:
     return step(parts(batches, names, keys))

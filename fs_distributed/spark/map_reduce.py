@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from fs_distributed._api.frame import Merge, Result, reduce_parts
+from fs_distributed._api.frame import Merge, reduce_parts
 from fs_distributed._core.errors import FlyingSquidError, OptionError
 from fs_distributed.spark.errors import typed_errors
 from fs_distributed.spark.packing import UnpackableVote
@@ -25,7 +25,7 @@ def require_batch(frame: Any) -> None:
         )
 
 
-def map_reduce(frame: Any, step: Callable[[Iterable[pa.RecordBatch]], Result], merge: Merge[Result]) -> Result:
+def map_reduce[Result](frame: Any, step: Callable[[Iterable[pa.RecordBatch]], Result], merge: Merge[Result]) -> Result:
     """A result per partition, merged in groups and then once more on executors. The driver gets one row."""
     require_batch(frame)
 
@@ -58,5 +58,5 @@ def _unpickled(payload: bytes) -> Any:
     return result
 
 
-def _merge_pickled(merge: Merge[Result], batches: Iterable[pa.RecordBatch]) -> Result:
+def _merge_pickled[Result](merge: Merge[Result], batches: Iterable[pa.RecordBatch]) -> Result:
     return reduce_parts(_unpickled, merge, (cell.as_py() for batch in batches for cell in batch["result"]))

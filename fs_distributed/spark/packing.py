@@ -3,8 +3,6 @@
 Expressions refer to columns by generated names, so no name or value of the user's is ever parsed as SQL.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 

@@ -1,20 +1,18 @@
 """Files that our own readers parse, in Spark's Python workers."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from tempfile import NamedTemporaryFile
-from typing import Any, TypeAlias
+from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
 from pyspark.sql import functions
 
-from fs_distributed._api.frame import Frame, Merge, Reduce, Result, merge_mappings
+from fs_distributed._api.frame import Frame, Merge, Reduce, merge_mappings
 from fs_distributed._core.files import Location, locate
 from fs_distributed._core.options import InputOptions
 from fs_distributed._jobs.tables.listing import InputFile
@@ -29,7 +27,7 @@ from fs_distributed.spark.parquet import literal_urls, spark_url
 
 _TASK_BYTES, _SMALL_TASKS = 1 << 27, 16
 _HADOOP_UNPACKS = (".gz", ".bz2", ".zst")
-Splits: TypeAlias = Callable[[Iterable[pa.RecordBatch]], Iterator[Split]]
+type Splits = Callable[[Iterable[pa.RecordBatch]], Iterator[Split]]
 """Given a partition's rows, the splits that it is to read."""
 
 
@@ -122,7 +120,7 @@ def _describe(splits: Splits, options: InputOptions, batches: Iterable[pa.Record
 class SparkScan(ScanFrame):
     native: Tasks
 
-    def map_reduce(self, columns: Sequence[Any], step: Reduce[Result], merge: Merge[Result]) -> Result:
+    def map_reduce[Result](self, columns: Sequence[Any], step: Reduce[Result], merge: Merge[Result]) -> Result:
         return map_reduce(self.native.frame, self._on_splits(columns, True, step), merge)
 
     def shuffle(self, keys: Sequence[Any], in_order: bool = False) -> Frame:
@@ -132,7 +130,7 @@ class SparkScan(ScanFrame):
         """As `SparkFrame.stream`."""
         return self.native.frame.mapInArrow(self._on_splits(self.columns, False, stage), schema)
 
-    def _on_splits(
+    def _on_splits[Result](
         self, names: Sequence[str], as_votes: bool, step: Reduce[Result]
     ) -> Callable[[Iterable[pa.RecordBatch]], Result]:
         return partial(_run, self.native.splits, self.reader, names, as_votes, step)
@@ -141,12 +139,12 @@ class SparkScan(ScanFrame):
         schema = spark_schema(portable := pa.schema(map(portable_field, self.schema)))
         return SparkFrame(self.stream(partial(_batches, schema.names, portable), schema).toDF(*self.columns))
 
-    def map_tables(self, step: Reduce[Result], merge: Merge[Result]) -> Result:
+    def map_tables[Result](self, step: Reduce[Result], merge: Merge[Result]) -> Result:
         """As `SparkFrame.map_tables`."""
         return map_reduce(self.native.frame, self._on_splits(self.columns, False, step), merge)
 
 
-def _run(
+def _run[Result](
     splits: Splits,
     reader: Reader,
     names: Sequence[str],

@@ -3,8 +3,6 @@
 Any Python UDF makes Spark queue and copy every whole row, which costs half as much again as writing them.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-import pyspark
 from pyspark.sql import SparkSession
 
 from fs_distributed._api.frame import Frame
@@ -91,7 +90,6 @@ class SparkTables(Session):
         if writer.kind.format != "parquet" or writer.partition_by:  # Spark has types that Arrow lacks.
             writer.check(frame.schema)
         needs_python = writer.kind.format == "iceberg" or self._only_python_reaches(folder)
-        needs_python |= self._is_connect and pyspark.__version__ < "4"  # It has no Observation to count the rows.
         if needs_python or (isinstance(frame, SparkScan) and folder.is_local):
             return write_from_python(frame, folder, writer)
         return write_from_jvm(frame, folder, writer)

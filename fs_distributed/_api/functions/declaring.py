@@ -1,21 +1,19 @@
 """The decorators for labeling functions, shared preprocessing and per-worker resources."""
 
-from __future__ import annotations
-
 import re
 import threading
 import uuid
+from annotationlib import Format, get_annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeAlias, TypeVar, cast, overload
+from typing import Any, cast, overload
 
 from fs_distributed._core.errors import OptionError
 from fs_distributed._core.options import takes
 from fs_distributed._core.votes.tables import is_from
 
-Loaded = TypeVar("Loaded")
 Function = Callable[[Any], Any]
-Pre: TypeAlias = Sequence["Preprocessor"]
+type Pre = Sequence[Preprocessor]
 
 _loaded: dict[str, Any] = {}
 _loading = threading.RLock()
@@ -97,7 +95,7 @@ def labeling_function(
 
 
 def _annotated(function: Function) -> type:
-    words = re.findall(r"\w+", str(getattr(function, "__annotations__", {}).get("return")))
+    words = re.findall(r"\w+", get_annotations(function, format=Format.STRING).get("return", ""))
     return str if "str" in words else bool if "bool" in words else int
 
 
@@ -128,7 +126,7 @@ def preprocessor(function: Function | None = None, /, *, vectorized: bool = Fals
 
 
 @dataclass(frozen=True)
-class Resource(Generic[Loaded]):
+class Resource[Loaded]:
     load: Callable[[], Loaded]
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
     """Survives pickling, so that every copy in a worker process finds the same loaded object."""
@@ -141,7 +139,7 @@ class Resource(Generic[Loaded]):
         return cast(Loaded, _loaded[self.token])
 
 
-def resource(load: Callable[[], Loaded]) -> Resource[Loaded]:
+def resource[Loaded](load: Callable[[], Loaded]) -> Resource[Loaded]:
     """Declare something large, such as a model. Calling the result loads it, once per worker process.
 
     Parameters

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 from zlib import crc32
 
 import numpy as np
@@ -27,7 +27,7 @@ from fs_distributed._model.model import LabelModel
 from fs_distributed._model.scorer import Scorer
 from fs_distributed._model.truth.examples import true_classes
 
-_Drawn: TypeAlias = list[tuple[pd.DataFrame, Array]]
+type _Drawn = list[tuple[pd.DataFrame, Array]]
 """Rows with their draws, of which the lowest are kept; or nothing."""
 _NEVER = np.iinfo(np.uint64).max
 

@@ -6,7 +6,7 @@ and that of its difference from majority vote's on the same rows.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from fs_distributed._core.arrays import Array, Floats, share
 from fs_distributed._core.kernels.label import TIE
 from fs_distributed._model.scorer import Labels
 
-Tally: TypeAlias = dict[str, Any]
+type Tally = dict[str, Any]
 _WHO = "model", "majority vote"
 _BINS, _Z = 10, 1.96
 
@@ -84,7 +84,8 @@ def tally(truth: Array, weights: Floats, labels: Labels, shares: Floats | None) 
     contenders = [(picks, labels.probabilities, labels.confidence, labels.chosen >= 0)]
     if shares is not None:
         contenders.append((top := _top(shares), shares, shares.max(axis=0), top.max(axis=0) == 1))
-    actual, total, terms = np.arange(k)[:, None] == truth, {"rows": weights.sum()}, [np.ones((1, len(truth)))]
+    total: Tally = {"rows": weights.sum()}
+    actual, terms = np.arange(k)[:, None] == truth, [np.ones((1, len(truth)))]
     weights = weights * scored
     for who, (picks, probabilities, confidence, decided) in zip(_WHO, contenders, strict=False):
         right, band = (picks * actual).sum(axis=0), np.minimum(confidence * _BINS + 1e-9, _BINS - 1).astype(np.int64)

@@ -4,13 +4,10 @@ Each chunk reports what it passes on to its neighbours. The driver chains those 
 each chunk its context. Cuts are values of `order_by`, so they hold however the engine partitions.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -31,7 +28,7 @@ _SAMPLE = 1 << 16
 _CHUNK = "_fs_chunk"
 
 
-_Counted: TypeAlias = tuple[VoteCounts, dict[int, DenseVotes]]
+type _Counted = tuple[VoteCounts, dict[int, DenseVotes]]
 """Counts, and the votes of each chunk's first and last row."""
 
 

@@ -1,7 +1,5 @@
 """The distinct labeled rows, with how often each occurred: all of them, or past a bound a sample that merges."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -110,7 +108,7 @@ def merge_samples(parts: Sequence[TruthSample]) -> TruthSample:
     ranks, first, which = np.unique(np.concatenate([part.ranks for part in parts]), True, True)
     given = np.concatenate([part.counts for part in parts])
     counts = np.bincount(which, given).astype(given.dtype)
-    limits = tightened(np.min([part.limits for part in parts], axis=0), ranks[counts != 0], len(values))
+    limits = tightened(np.stack([part.limits for part in parts]).min(axis=0), ranks[counts != 0], len(values))
     kept = within(ranks, limits)
     kept = kept[counts[kept] != 0]
     keys = tuple(sorted({key for part in parts for key in part.keys}, key=key_order))

@@ -1,7 +1,5 @@
 """A bounded stretch of encoded rows: the unit that is counted and labeled."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

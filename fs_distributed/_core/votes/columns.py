@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any
 
 from fs_distributed._core.errors import ColumnError, listed
 from fs_distributed._core.options import PREFIX
 
-Selection: TypeAlias = str | Sequence[Any] | None
+type Selection = str | Sequence[Any] | None
 """The option `lfs`."""
 ERRORS = PREFIX + "lf_errors"
 """With on_error="abstain", this column lists the LFs that failed on each row, a line each."""

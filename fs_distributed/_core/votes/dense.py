@@ -1,7 +1,5 @@
 """Votes held as a column per LF."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 

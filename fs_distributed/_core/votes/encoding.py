@@ -79,7 +79,7 @@ def encode_dictionary(column: Column, abstain: Abstain) -> Dictionary:
     """The general path: reads each distinct cell once. Raises NotAVoteError."""
     try:
         indexes, distinct = factorize(column)
-    except (TypeError, pa.ArrowNotImplementedError):
+    except TypeError, pa.ArrowNotImplementedError:
         raise NotAVoteError("nested values. A vote is one integer, boolean or text; leave it out of lfs=") from None
     try:
         used = np.arange(len(distinct))

@@ -57,7 +57,7 @@ class OrderedVotes(NamedTuple):
     """The first row of each sequence, and then the number of rows."""
     order: Array | None
     """Which row of the table each row is; None if the table was in order."""
-    columns: "SequenceColumns"
+    columns: SequenceColumns
 
 
 class SequenceColumns(NamedTuple):
@@ -70,7 +70,7 @@ class SequenceColumns(NamedTuple):
     @staticmethod
     def find(
         available: Sequence[Any], votes: Sequence[Any], lfs: Sequence[str], sequence: Any, order_by: Any
-    ) -> "SequenceColumns":
+    ) -> SequenceColumns:
         group = None if sequence is None else find_columns(available, [sequence], "sequence= names")[0]
         return SequenceColumns(votes, lfs, group, find_columns(available, [order_by], "order_by= names")[0])
 

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +11,8 @@ from scipy import sparse
 from fs_distributed._core.arrays import Array
 from fs_distributed._core.errors import ColumnError
 
-Table: TypeAlias = Any
-Column: TypeAlias = Any
+type Table = Any
+type Column = Any
 """A NumPy array, an Arrow array, or a pandas categorical or nullable array: all slice without copying."""
 
 
@@ -86,7 +86,7 @@ def arrow_column(table: Table, name: Any) -> pa.Array:
     if not isinstance(column, pa.Array | pa.ChunkedArray):
         try:
             column = pa.array(column, from_pandas=True)
-        except (pa.ArrowInvalid, pa.ArrowTypeError):
+        except pa.ArrowInvalid, pa.ArrowTypeError:
             raise ColumnError(f"Column {name!r} mixes types. Convert it to one type.") from None
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)

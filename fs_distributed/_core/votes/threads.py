@@ -3,17 +3,15 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from typing import TypeVar
 
 from numba import config
 
 from fs_distributed._core.votes.blocks import Votes
 
-Result = TypeVar("Result")
 _CELLS_PER_THREAD = 1 << 22
 
 
-def over_rows(votes: Votes, work: Callable[[int, int], Result], threaded: bool) -> list[Result]:
+def over_rows[Result](votes: Votes, work: Callable[[int, int], Result], threaded: bool) -> list[Result]:
     """work(start, stop) for ranges that cover the rows. NUMBA_NUM_THREADS caps the threads."""
     worthwhile = min(votes.n_rows * len(votes.lfs) // _CELLS_PER_THREAD, votes.n_rows >> 14)
     n_threads = min(config.NUMBA_NUM_THREADS, worthwhile) if threaded else 1

@@ -7,7 +7,7 @@ them apart. They are kept only while the votes have at most three values: two cl
 from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations_with_replacement, permutations
 from math import fsum, isclose, prod
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from fs_distributed._core.arrays import Array
 from fs_distributed._core.kernels.jit import kernel
 from fs_distributed._core.values import Value
 
-Triples: TypeAlias = Mapping[tuple[Value, ...], Any]
+type Triples = Mapping[tuple[Value, ...], Any]
 """By three sorted values: the ordered triples of different LFs that cast them, summed over rows.
 Under () is the number of rows that were so counted. Zeros are left out."""
 

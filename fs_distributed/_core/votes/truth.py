@@ -1,7 +1,5 @@
 """Where the true labels of a table's rows are, and reading them beside its votes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -77,7 +75,7 @@ class _Joined(TruthSource):
         own = [arrow_column(part, name) for name in self.columns]
         if not len(own[0]) or any(column.null_count == len(column) for column in own):
             return self.labels._replace(codes=np.zeros(len(own[0]), np.uint8))
-        pairs = map(_alike, own, (keys.combine_chunks() for keys in self.keys.columns))
+        pairs = map(_alike, own, (keys.combine_chunks() for keys in self.keys.columns), strict=True)
         wanted, known = map(_one_key, zip(*pairs, strict=True))
         first = np.asarray(pc.index_in(known, known))
         if len(twice := np.flatnonzero(self.labels.codes[first] != self.labels.codes)):

@@ -1,7 +1,5 @@
 """All the figures that the report shows of a model."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any

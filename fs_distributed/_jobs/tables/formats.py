@@ -26,7 +26,7 @@ class FileKind(NamedTuple):
     """For writing. A reader goes by what is in the file."""
 
     @classmethod
-    def of(cls, name: str) -> "FileKind":
+    def of(cls, name: str) -> FileKind:
         stem, suffix = posixpath.splitext(name.lower().partition("?")[0])  # A signed URL ends in a query.
         if compression := _COMPRESSIONS.get(suffix):
             suffix = posixpath.splitext(stem)[1]

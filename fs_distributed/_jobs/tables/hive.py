@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
@@ -11,7 +11,7 @@ import pyarrow as pa
 from fs_distributed._core.errors import ColumnError
 from fs_distributed._core.votes.tables import arrow_column, plain_type
 
-Partitioner: TypeAlias = Callable[[pa.Table], Iterator[tuple[str, pa.Table]]]
+type Partitioner = Callable[[pa.Table], Iterator[tuple[str, pa.Table]]]
 """Given rows: each folder's path, and what to store there."""
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _ESCAPED = re.compile(r"""[\x00-\x1f"#%'*/:=?\\\x7f{\[\]^]""")

@@ -4,8 +4,6 @@ A column whose values no Arrow type can hold exactly is text, marked as JSON: ea
 itself where that cannot be mistaken for JSON. So "spam" beside -1 is still the vote spam.
 """
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Sequence
@@ -99,7 +97,7 @@ def to_json(cell: str | None) -> str:
 def _parses(text: str) -> bool:
     try:
         json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False
     return True
 

@@ -1,11 +1,9 @@
 """Files as one table: a schema for them all, and a Frame whose tasks each stream Arrow tables from a source."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import pyarrow as pa
 
@@ -17,7 +15,7 @@ from fs_distributed._jobs.tables.readers.split import Description, Split
 from fs_distributed._jobs.tables.schemas import conform, spell_columns, unify
 from fs_distributed._jobs.tables.where import Where
 
-Reader: TypeAlias = Callable[[Any, Sequence[str], bool], Iterable[pa.Table]]
+type Reader = Callable[[Any, Sequence[str], bool], Iterable[pa.Table]]
 """Given a source, column names, and whether they are only read as votes: the source's tables."""
 
 

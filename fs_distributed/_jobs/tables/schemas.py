@@ -80,7 +80,7 @@ def common_type(name: str, one: pa.DataType, other: pa.DataType) -> pa.DataType:
     try:
         schemas = [pa.schema({name: kind}) for kind in (one, other)]
         return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
-    except (pa.ArrowTypeError, pa.ArrowInvalid):
+    except pa.ArrowTypeError, pa.ArrowInvalid:
         if pa.types.is_nested(one) or pa.types.is_nested(other):
             raise ColumnError(
                 f"Column {name!r} is {one} in one file and {other} in another. Make them agree."

@@ -18,7 +18,7 @@ class Conditionals(NamedTuple):
     rates: Floats
 
     @staticmethod
-    def of(stats: SufficientStatistics, balance: Floats, posterior: Floats) -> "Conditionals":
+    def of(stats: SufficientStatistics, balance: Floats, posterior: Floats) -> Conditionals:
         return Conditionals(balance, posterior / balance * stats.rate[:, None])
 
 

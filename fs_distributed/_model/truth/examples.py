@@ -1,7 +1,5 @@
 """The labeled rows as a model reads them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 

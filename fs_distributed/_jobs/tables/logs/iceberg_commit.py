@@ -38,19 +38,19 @@ class Commit:
     """Whether all rows are replaced, or only the partitions that get some."""
 
     @staticmethod
-    def to(table: Table, keys: Sequence[str], storage_options: dict[str, Any] | None = None) -> "Commit":
+    def to(table: Table, keys: Sequence[str], storage_options: dict[str, Any] | None = None) -> Commit:
         own = [field.name for _, field in _sources(table.metadata)]
         if keys and set(map(normal_name, keys)) != set(map(normal_name, own)):
             raise OptionError(f"The Iceberg table is partitioned by {listed(own)}, not {listed(keys)}.")
         return Commit(table.transaction(), table_io(table, storage_options), table, not keys)
 
     @staticmethod
-    def creating(catalog: Catalog, name: tuple[str, ...], storage_options: dict[str, Any] | None) -> "Commit":
+    def creating(catalog: Catalog, name: tuple[str, ...], storage_options: dict[str, Any] | None) -> Commit:
         change = catalog.create_table_transaction(name, Schema())
         return Commit(change, table_io(change._table, storage_options))
 
     @staticmethod
-    def creating_folder(staged: Location, place: Location) -> "Commit":
+    def creating_folder(staged: Location, place: Location) -> Commit:
         url = f"file://{place.path}" if place.is_local else str(place)
         table = folder_table(staged, new_table_metadata(Schema(), PartitionSpec(), UNSORTED_SORT_ORDER, url))
         return Commit(table.transaction(), table_io(table))

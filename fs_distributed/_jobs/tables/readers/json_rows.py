@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, repeat
-from typing import Any, TypeAlias
+from typing import Any
 
 import msgspec
 import pyarrow as pa
@@ -30,7 +30,7 @@ _BLOCK_BYTES = 1 << 21
 _OPENING = re.compile(rb'\s*(\[|\{(?=\s*"[0-9]+"\s*:\s*\{))')
 _BETWEEN = re.compile(r"[\s,:]*")
 _CLOSING = {"[": "]", "{": "}", "": ""}
-_Rows: TypeAlias = tuple[list[dict[str, Any]], int]
+type _Rows = tuple[list[dict[str, Any]], int]
 """The whole rows at the start of a block, and the bytes that they take up."""
 _KEY = "index"
 """The column for the numbers of numbered objects."""

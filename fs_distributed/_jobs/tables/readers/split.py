@@ -28,7 +28,7 @@ class Split(ABC):
     def estimated_rows(self) -> int:
         return self.file.size // (4 if self.file.compression else 16)
 
-    def narrowed(self, where: Where) -> "Split":
+    def narrowed(self, where: Where) -> Split:
         """One that may pass over rows which fail `where`."""
         return self
 

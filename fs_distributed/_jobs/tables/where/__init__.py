@@ -1,7 +1,5 @@
 """The option `where`: a SQL condition on the input's rows, which means the same on every engine and format."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -9,7 +7,7 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 from functools import reduce
 from operator import and_, or_
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +19,6 @@ from fs_distributed._core.values import MISSING
 from fs_distributed._core.votes.columns import find_columns
 from fs_distributed._core.votes.tables import plain_type
 
-Truth = TypeVar("Truth")
 NO_VALUE = ["", *sorted(MISSING)]
 """Text that is null where a number, a boolean or a date is expected."""
 _ORDERS = {"<": pc.less, "<=": pc.less_equal, ">": pc.greater, ">=": pc.greater_equal}
@@ -38,7 +35,7 @@ class Predicate:
     values: tuple[Any, ...] = ()
     negated: bool = False
 
-    def fold(self, test: Callable[[Predicate], Truth]) -> Truth:
+    def fold[Truth](self, test: Callable[[Predicate], Truth]) -> Truth:
         return test(self)
 
     def predicates(self) -> Iterator[Predicate]:
@@ -107,7 +104,7 @@ class Junction:
     every: bool
     parts: tuple[Where, ...]
 
-    def fold(self, test: Callable[[Predicate], Truth]) -> Truth:
+    def fold[Truth](self, test: Callable[[Predicate], Truth]) -> Truth:
         """Joins, with & and |, what `test` makes of each predicate."""
         return reduce(and_ if self.every else or_, (part.fold(test) for part in self.parts))
 

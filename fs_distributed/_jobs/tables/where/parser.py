@@ -22,7 +22,7 @@ def parse_where(text: str) -> Where:
         return _condition(sqlglot.parse_one(text, _DIALECT, into=exp.Condition), False)
     except OptionError:
         raise
-    except (sqlglot.errors.SqlglotError, ValueError, ArithmeticError):
+    except sqlglot.errors.SqlglotError, ValueError, ArithmeticError:
         raise _unsupported(text) from None
 
 

@@ -43,12 +43,12 @@ def write_workbook(parts: Iterable[Any], names: Sequence[str], sink: Any) -> Non
 
     sheet.freeze_panes = "A2"
     try:
-        sheet.append(list(map(as_cell, names, names)))
+        sheet.append(list(map(as_cell, names, names, strict=True)))
         for part in parts:
             with part:
                 for batch in pq.ParquetFile(part).iter_batches(1 << 13):
                     for row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
-                        sheet.append(list(map(as_cell, names, row)))
+                        sheet.append(list(map(as_cell, names, row, strict=True)))
     finally:
         book.save(content := BytesIO())  # It is also what removes openpyxl's temporary file.
     sink.write(content.getbuffer())

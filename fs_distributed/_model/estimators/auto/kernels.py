@@ -24,7 +24,7 @@ class Pairs(NamedTuple):
     key_class: NDArray[np.uint32]
 
     @staticmethod
-    def of(stats: SufficientStatistics) -> "Pairs":
+    def of(stats: SufficientStatistics) -> Pairs:
         counts, overlaps = stats.pairs, stats.overlaps
         return Pairs(
             counts.indptr.astype(np.int32, copy=False),

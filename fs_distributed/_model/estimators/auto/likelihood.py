@@ -1,7 +1,5 @@
 """The objective, a penalised likelihood of the pairs of votes, and its maximisation. docs/method.md states it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -87,19 +87,19 @@ def _misfit(likelihood: Likelihood, fit: Fit, parameters_per_key: int) -> Misfit
     # What two LFs say where both vote. An abstention counts toward the equations as far as it occurs.
     chi_square = kernels.squares_over_chance(pairs, kept * weights.p_both / both, rooted) - n_pairs
     outcomes = np.column_stack([(stats.key_of >= 0).sum(axis=1) - stats.coverage, (1 - stats.coverage) * stats.voting])
-    equations = (outcomes * kernels.sum_partners(pairs, kept, outcomes)).sum(axis=0) @ [0.5, -0.5]
+    equations = float((outcomes * kernels.sum_partners(pairs, kept, outcomes)).sum(axis=0) @ [0.5, -0.5])
 
     # How often both vote. The sums run over all pairs as if none overlapped, and are corrected for those that do.
     if (informative := weights.informative * stats.voting * discount).any():
         coverage, silent = informative[:, None] * weights.coverage, informative[:, None] * outcomes[:, 1:]
         expected = stats.shared_rows * weights.p_both
-        chi_square += (coverage * stats.sum_coexisting(coverage)).sum(axis=0) @ fit.balance / 2
+        chi_square += float((coverage * stats.sum_coexisting(coverage)).sum(axis=0) @ fit.balance) / 2
         corrections = independent * (both - expected) ** 2 / expected - expected
-        chi_square += informative[first] * informative[second] @ corrections
+        chi_square += float(informative[first] * informative[second] @ corrections)
         dependent = kernels.sum_partners(pairs, 1 - independent, silent)
         equations += (silent * (silent.sum() - silent - dependent)).sum() / 2
 
-    spare = equations - parameters_per_key * discount @ outcomes[:, 0]
+    spare = equations - float(parameters_per_key * discount @ outcomes[:, 0])
     if stats.n_classes == 2:
         # LFs that err equally on both classes pass a test of their own, which is all that three can be given.
         errors = share(stats.by_lf(weights.rates * (1 - stats.one_hot)), weights.coverage)
