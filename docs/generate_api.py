@@ -11,7 +11,7 @@ from fs_distributed._core.options import ScheduleOptions, described
 
 PAGE = Path(__file__).with_name("api.md")
 SECTIONS = {
-    "Steps": ["label", "fit", "count", "solve", "evaluate"],
+    "Steps": ["label", "fit", "count", "solve", "evaluate", "suggest"],
     "Results": ["LabelModel", "VoteCounts", "LabelSpace"],
     "Labeling functions": ["apply", "failures", "labeling_function", "preprocessor", "resource"],
     "Counts over time": ["CountsStore", "drift", "OnlineModel"],

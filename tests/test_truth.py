@@ -79,7 +79,7 @@ SPELLINGS = {
     "an array": lambda f: (f, {"truth": f.label.fillna(-1).to_numpy()}),
     "a key as text": lambda f: (
         f.drop(columns="label"),
-        {"truth_table": f[:200].astype({"id": str}), "truth_key": "id"},
+        {"truth_table": f[:200].astype({"id": float}).astype({"id": str}), "truth_key": "id"},
     ),
     "two keys": lambda f: (
         (f := f.assign(a=f.id // 7, b=f.id % 7)).drop(columns="label"),
@@ -268,7 +268,7 @@ def test_the_loop_on_the_command_line(cli, tmp_path):
     assert_same_labels(pd.read_parquet(output), labeled := fsd.label(frame.drop(columns="truth"), model=model))
     scores, same = json.loads(cli("evaluate", output, truth[1], "--json")), fsd.evaluate(labeled, model=model, **joined)
     assert (scores["rows"], scores["out_of_fold"]) == (150, True)
-    assert pd.DataFrame(scores["scores"]).T.brier["model"] == pytest.approx(same.scores.brier["model"])
+    assert scores["scores"][0]["brier"] == pytest.approx(same.scores.brier["model"])
 
 
 def test_the_report_says_what_to_do_and_shows_rows_as_text(run_cli, tmp_path):

@@ -17,7 +17,7 @@ CANNOT_TELL = "cannot tell"
 _NEAR_CHANCE = 0.35
 """Within these log-odds of guessing, a vote says next to nothing."""
 _SURE = 0.8
-_CHECKED, _FEW_LABELS = 0.25, 5
+_CHECKED, _FEW_LABELS, _MANY_LABELS = 0.25, 5, 10
 
 
 def _two(lines: Floats | None, none: Floats) -> tuple[Floats, Floats]:
@@ -99,10 +99,12 @@ class Summary:
             return ["constant"], "drop"
         accuracy = logit(np.clip(self.accuracies[lf], 1e-6, 1 - 1e-6))
         over_chance = accuracy - logit(self.clues.chance[lf])
+        # However the estimate speaks for it, an LF is not kept if it did no better than a guess on enough labels.
+        refuted = self._labels[lf] >= max(_MANY_LABELS, self._true_right[lf] / self.clues.chance[lf])
         flags, verdict = list[str](), "keep" if judged and sure else CANNOT_TELL
         if judged and over_chance < -_NEAR_CHANCE:
             flags, verdict = ["worse-than-chance"], "fix"
-        elif judged and over_chance <= _NEAR_CHANCE:
+        elif (judged and over_chance <= _NEAR_CHANCE) or refuted:
             flags, verdict = ["near-chance"], "drop"
         elif judged and accuracy <= logit(1 / len(self._scorer.bias)) + _NEAR_CHANCE / 2:
             flags, verdict = ["mostly-wrong"], "fix"

@@ -25,7 +25,7 @@ def main(path: str | None = None) -> None:
         name: fsd.evaluate(fsd.label(frames, model=model), truth="truth", model=model).scores.loc["model"]
         for name, model in (("frame by frame", alone), ("as sequences", together))
     }
-    print(pd.DataFrame(scores).T.round(3).to_string())
+    print(pd.DataFrame(scores).T[["coverage", "accuracy", "f1", "brier", "calibration_error"]].round(3).to_string())
     print("Learned transitions:", together.transitions, sep="\n")
 
 

@@ -86,6 +86,8 @@ class _Joined(TruthSource):
 
 def _alike(own: pa.Array, given: pa.Array) -> tuple[pa.Array, pa.Array]:
     """CSV holds an id as text, and Excel as a float."""
+    if pa.types.is_integer(own.type) and given.type in (pa.string(), pa.large_string()):
+        given = pc.replace_substring_regex(given, r"\.0+$", "")
     with suppress(pa.ArrowException):
         return own, given.cast(own.type)
     return own.cast(pa.string()), given.cast(pa.string())
