@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from fs_distributed._core.label_space import LabelSpace, infer_label_space
     from fs_distributed._core.statistics import SufficientStatistics
     from fs_distributed._jobs.drift import drift
-    from fs_distributed._jobs.store import CountsStore
+    from fs_distributed._jobs.history.store import CountsStore
     from fs_distributed._model.estimate import Estimate, Estimator, Priors
     from fs_distributed._model.model import LabelModel
     from fs_distributed._model.scorer import Scorer
@@ -43,7 +43,7 @@ _LAZY = {
     "_core.label_space": ["LabelSpace", "infer_label_space"],
     "_core.statistics": ["SufficientStatistics"],
     "_jobs.drift": ["drift"],
-    "_jobs.store": ["CountsStore"],
+    "_jobs.history.store": ["CountsStore"],
     "_model.estimate": ["Estimate", "Estimator", "Priors"],
     "_model.model": ["LabelModel"],
     "_model.scorer": ["Scorer"],

@@ -1,7 +1,7 @@
 """The rolling sum behind the counts store, online learning and the PyTorch loss."""
 
-import math
 from collections import deque
+from collections.abc import Collection
 
 from fs_distributed._core.counts import VoteCounts, merge
 from fs_distributed._core.errors import OptionError
@@ -24,13 +24,6 @@ class Window:
         self.held: deque[tuple[VoteCounts, int]] = deque()
         self._length = 0
 
-    @property
-    def reach(self) -> float:
-        """How many intervals back still matter."""
-        if self.decay is not None and self.decay < 1:
-            return math.ceil(math.log(_NEGLIGIBLE) / math.log(self.decay))
-        return self.window or math.inf
-
     def push(self, counts: VoteCounts, length: int = 1) -> None:
         """Adds counts that span `length` intervals. What leaves is subtracted, so the window's size costs nothing."""
         total = merge([self.total if self.decay is None else self.total.scaled(self.decay**length), counts])
@@ -40,7 +33,11 @@ class Window:
             while self._length - self.held[0][1] >= self.window:
                 oldest, spanned = self.held.popleft()
                 total, self._length = total + oldest.scaled(-1), self._length - spanned
-        self.total = total
+        self.total = total.without_faded(_NEGLIGIBLE, counts.lfs) if self.window or self.decay else total
+
+    def forget(self, lfs: Collection[str] | None) -> None:
+        """Drops what these LFs said so far, or with None everything. It is for a sum from which nothing leaves."""
+        self.total = VoteCounts() if lfs is None else self.total.select(set(self.total.lfs) - set(lfs))
 
     @staticmethod
     def current(total: VoteCounts, newest: VoteCounts) -> VoteCounts:

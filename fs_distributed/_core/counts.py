@@ -154,6 +154,15 @@ class VoteCounts:
             truth=self.truth and self.truth.with_keys(lambda key: key[0] in kept),
         )
 
+    def without_faded(self, least: float, present: Iterable[str]) -> VoteCounts:
+        """Without the values, LFs and true labels that weigh less than `least` rows. The LFs `present` stay."""
+        counts, truth = self._with_keys(self.pairs.diagonal() >= least), self.truth
+        segments = tuple(segment for segment in counts.segments if segment.n_rows >= least)
+        voting = {lf for lf, _ in counts.keys} if self.long else {lf for segment in segments for lf in segment.lfs}
+        if truth and (truth.counts < least).any():
+            truth = merge_samples([replace(truth, counts=truth.counts * (truth.counts >= least))])
+        return replace(counts, segments=segments, truth=truth).select({*voting, *present})
+
     def abstaining(self, abstain: Abstain) -> VoteCounts:
         """The counts that `count(..., abstain=abstain)` would have given."""
         if abstain is UNSET or abstain == self.abstain:

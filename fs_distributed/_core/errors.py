@@ -72,7 +72,7 @@ class LabelingFunctionError(FlyingSquidError):
 
 
 class DriftError(FlyingSquidError):
-    """An LF has broken, and the gate stopped the interval's publication."""
+    """The gate stopped an interval, in which an LF broke or the labels jumped."""
 
 
 class FlyingSquidWarning(UserWarning):

@@ -127,6 +127,22 @@ class Location:
         with self.drafted(content, overwrite):
             pass
 
+    def create(self, content: bytes) -> bool:
+        """Writes the file unless it exists, and says whether it did. Of writers that race, only one does."""
+        if self.has_buckets:
+            with storage_errors("write", self), suppress(FileExistsError):
+                self.fs.pipe_file(self.path, content, mode="create")
+                return True
+            return False
+        draft = self._draft(content, overwrite=True)
+        try:
+            with storage_errors("write", self), suppress(FileExistsError):
+                draft.move_to_new(self)
+                return True
+            return False
+        finally:
+            draft.remove()
+
     def check_writable(self, overwrite: bool) -> None:
         self._draft(b"", overwrite).remove()
 

@@ -200,7 +200,7 @@ class LabelModel:
 
     def check(self, counts: VoteCounts) -> None:
         """Raise now what labeling the counted rows would raise."""
-        self.scorer.indexes(counts.checked().keys)
+        self.scorer.admitting(counts.lfs).indexes(counts.checked().keys)
 
     def summary_rows(self) -> list[dict[str, Any]]:
         return list(self._summary.rows())

@@ -1,7 +1,7 @@
 """The label step: look-up, sum, softmax and decision. It is all of a model that the workers need."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -74,6 +74,14 @@ class Scorer:
     def majority(lfs: tuple[str, ...], space: LabelSpace) -> Scorer:
         m, k = len(lfs), len(space.classes)
         return Scorer(lfs, space, np.full((m, k), -1), np.zeros((0, k)), np.ones(m), np.zeros(k), vote_shares=True)
+
+    def admitting(self, lfs: Iterable[str]) -> Scorer:
+        """With those of these LFs that the model lacks. Their votes weigh what a first vote of its median LF would."""
+        if not (new := sorted(set(lfs) - set(self.lfs))):
+            return self
+        key_of = np.vstack([self.key_of, np.full((len(new), len(self.bias)), -1)])
+        weights = np.append(self.unseen_weights, [np.median(self.unseen_weights)] * len(new))
+        return replace(self, lfs=(*self.lfs, *new), key_of=key_of, unseen_weights=weights)
 
     def table(self, keys: Sequence[Key]) -> Floats:
         """For each (LF, value), a line of what it adds to each class, and then 1 if it is a vote at all."""

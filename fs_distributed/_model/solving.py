@@ -46,7 +46,7 @@ def solve_quietly(counts: VoteCounts, options: SolveOptions) -> LabelModel:
     """`solve`, with doubts left in the model's notes and not raised as warnings."""
     check_solve_options(options)
     method, estimator = find_estimator(options.get("method", "auto"))
-    space = replace(counts.checked().label_space(options.get("classes")), on_unknown=_on_unknown(options))
+    space = label_space_of(counts, options)
     stats = counts.statistics(space)
     if not len(stats.key_lf):
         raise NotEnoughDataError(f"No LF votes on any of the {counts.n_rows:,} rows. Check lfs= and abstain=.")
@@ -82,6 +82,10 @@ def solve_quietly(counts: VoteCounts, options: SolveOptions) -> LabelModel:
         chain=counts.lagged and estimate_chain(stats, solved, counts.lagged, space),
     )
     return supervise(model.with_estimate(solved), counts, priors, only(options, GoalOptions))
+
+
+def label_space_of(counts: VoteCounts, options: SolveOptions) -> LabelSpace:
+    return replace(counts.checked().label_space(options.get("classes")), on_unknown=_on_unknown(options))
 
 
 def _zero_may_abstain(stats: SufficientStatistics) -> bool:

@@ -67,8 +67,7 @@ def labeling_tasks(
         count, label, engine = SparkCountOperator, SparkLabelOperator, {"source": source, **spark_submit}
     tasks = [
         count(task_id="count", **engine, **shared),
-        # Counting may go in any order, but a window must not be solved before its earlier intervals are in.
-        SolveOperator(task_id="solve", depends_on_past=True, **shared),
+        SolveOperator(task_id="solve", **shared),
         GateOperator(task_id="gate", **shared),
         label(task_id="label", labels=labels, **engine, **shared),
         PublishOperator(task_id="publish", labels=labels, outlets=list(outlets), **shared),

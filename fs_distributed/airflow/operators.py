@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator, Connection
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
-from fs_distributed._core.errors import EngineError, FlyingSquidError, OptionError, StorageError
+from fs_distributed._core.errors import EngineError, FlyingSquidError, OptionError, StorageError, listed
 from fs_distributed._core.options import (
     CountOptions,
     HistoryOptions,
@@ -22,8 +23,9 @@ from fs_distributed._core.options import (
 )
 
 if TYPE_CHECKING:
-    from fs_distributed._core.files import Location
-    from fs_distributed._jobs.store import CountsStore
+    from airflow.providers.openlineage.extractors import OperatorLineage
+
+    from fs_distributed._jobs.history.store import CountsStore
 
 DAY = "{{ params.get('interval') or (data_interval_start | ds if data_interval_start | default(none) else '') }}"
 """The run's parameter `interval` or else the day on which its data interval starts, which a manual run may lack."""
@@ -53,7 +55,7 @@ class IntervalOperator(BaseOperator):
         self.storage_conn_id = storage_conn_id
 
     def execute(self, context: Any) -> str:
-        from fs_distributed._jobs.store import CountsStore
+        from fs_distributed._jobs.history.store import CountsStore
 
         try:
             if not self.interval:
@@ -70,6 +72,16 @@ class IntervalOperator(BaseOperator):
 
     def step(self, store: CountsStore, context: Any) -> str:
         raise NotImplementedError
+
+    def datasets(self) -> tuple[list[str], list[str]]:
+        """The paths that it reads, and those that it writes."""
+        return [self.store], [self.store]
+
+    def get_openlineage_facets_on_start(self) -> OperatorLineage[Any, Any]:
+        """Airflow's OpenLineage provider calls this, if it is installed."""
+        from fs_distributed.airflow.lineage import lineage
+
+        return lineage(*self.datasets())
 
     def _storage_options(self) -> dict[str, Any]:
         return dict(Connection.get(self.storage_conn_id).extra_dejson) if self.storage_conn_id else {}
@@ -110,15 +122,18 @@ class CountOperator(EngineOperator):
     """Counts the interval into the store. Skips, and with it all that follows, if there is no input."""
 
     def step(self, store: CountsStore, context: Any) -> str:
-        from fs_distributed._jobs.scheduled import missing_input
+        from fs_distributed._jobs.history.scheduled import missing_input
 
         self._count(self._path(self.source), store, only(self.options, CountOptions, InputOptions), context)
         if note := missing_input(store, self.interval):
             raise AirflowSkipException(note)
         return str(store.location)
 
+    def datasets(self) -> tuple[list[str], list[str]]:
+        return [self._path(path) for path in (self.source, self.options.get("truth_table")) if path], [self.store]
+
     def _count(self, source: str, store: CountsStore, options: dict[str, Any], context: Any) -> None:
-        from fs_distributed._jobs.scheduled import count_interval
+        from fs_distributed._jobs.history.scheduled import count_interval
 
         with self._job(source, options) as job:
             count_interval(job, store, self.interval)
@@ -128,19 +143,24 @@ class SolveOperator(IntervalOperator):
     """Solves the window that ends with the interval, into a candidate model."""
 
     def step(self, store: CountsStore, context: Any) -> str:
-        from fs_distributed._jobs.scheduled import solve_interval
+        from fs_distributed._jobs.history.scheduled import solve_interval
 
         return str(solve_interval(store, self.interval, only(self.options, HistoryOptions)))
 
 
 class GateOperator(IntervalOperator):
-    """Fails, without retries, if an LF has broken. Logs those that only moved."""
+    """Fails, without retries, if an LF has broken or the labels have jumped. Logs what only moved."""
 
     def step(self, store: CountsStore, context: Any) -> str:
-        found = store.gate(self.interval, **only(self.options, HistoryOptions))
-        lfs = [f"{lf} was {what}" for what in ("added", "retired") for lf in getattr(found, what)]
-        for line in (*found.changes, *lfs):
-            self.log.warning("%s", line)
+        from fs_distributed._jobs.history.scheduled import gate_interval
+
+        found = gate_interval(store, self.interval, only(self.options, HistoryOptions))
+        for change in found.changes:
+            self.log.warning("%s", change)
+        if found.added:
+            self.log.warning("New, and weighed by the prior and this interval alone: %s", listed(found.added))
+        if found.retired:
+            self.log.warning("Retired: %s", listed(found.retired))
         return str(store.location)
 
 
@@ -150,35 +170,44 @@ class LabelOperator(EngineOperator, _KnowsLabels):
     template_fields: Sequence[str] = (*EngineOperator.template_fields, "labels")
 
     def step(self, store: CountsStore, context: Any) -> str:
-        from fs_distributed._jobs.scheduled import candidate_path, require_passed, votes_path
+        from fs_distributed._jobs.history.scheduled import require_passed, votes_path
 
-        require_passed(store, self.interval)
-        source, output, model = self._path(self.source), self._path(self.labels), candidate_path(store, self.interval)
+        require_passed(store.settled(), self.interval)
+        source, output = self._path(self.source), self._path(self.labels)
         options = only(self.options, CountOptions, OutputOptions, PublishOptions) | {"overwrite": True}
         if self.options.get("functions") is None:
             options |= only(self.options, InputOptions)
         else:
             source = str(votes_path(store, self.interval))
             options |= {name: self.options[name] for name in ("engine", "scheduler") if name in self.options}
-        self._label(source, output, model, options, context)
+        self._label(source, output, store, options, context)
         return output
 
-    def _label(self, source: str, output: str, model: Location, options: dict[str, Any], context: Any) -> None:
+    def datasets(self) -> tuple[list[str], list[str]]:
+        return [self._path(self.source), self.store], [self._path(self.labels)]
+
+    def _label(self, source: str, output: str, store: CountsStore, options: dict[str, Any], context: Any) -> None:
+        from fs_distributed._jobs.history.scheduled import label_interval
+
         with self._job(source, options) as job:
-            job.label(output, model)
+            label_interval(job, store, self.interval, output)
 
 
 class PublishOperator(_KnowsLabels):
     """Makes the candidate the published model, and announces it and the labels on the task's outlets."""
 
     def step(self, store: CountsStore, context: Any) -> str:
-        from fs_distributed._jobs.scheduled import publish_interval
+        from fs_distributed._jobs.history.scheduled import figures, publish_interval
 
         model = str(publish_interval(store, self.interval))
+        self.log.info("%s", json.dumps(found := figures(store, self.interval)))
+        if found["stale"]:
+            self.log.warning("These published intervals are stale, and need another run: %s", found["stale"])
         for asset in self.outlets:
             context["outlet_events"][asset].extra = {
                 "interval": self.interval,
                 "labels": self._path(self.labels),
                 "model": model,
+                **{name: found.get(name) for name in ("rows", "labeled_rows", "stale")},
             }
         return model

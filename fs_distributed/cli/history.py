@@ -1,17 +1,18 @@
-"""The commands for stored counts: solve, drift, gate and accept."""
+"""The commands for stored counts: solve, status, drift, gate, accept, reject and rollback."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import fs_distributed as fsd
-from fs_distributed._core.errors import OptionError
+from fs_distributed._core.errors import NoInputError, OptionError, listed
 from fs_distributed._core.options import UNSET, HistoryOptions, SolveOptions, WindowOptions, only
 from fs_distributed.cli.app import AsJson, Overwrite, Store, command
 from fs_distributed.cli.printing import print_json, print_outcome, print_table, say
 
 if TYPE_CHECKING:
-    from fs_distributed._jobs.drift import Drift
+    from fs_distributed._jobs.drift.change import Drift
+    from fs_distributed._jobs.history.store import CountsStore
 
 Interval = Annotated[str, typer.Argument(metavar="INTERVAL", help="The interval's name, such as 2027-01-31.")]
 
@@ -45,6 +46,26 @@ def solve(
     print_outcome(Outcome(total, fitted), model, as_json)
 
 
+@command()
+def status(
+    store: Store,
+    interval: Annotated[str | None, typer.Argument(metavar="[INTERVAL]", help="Default: all.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the intervals with their verdicts and models, newest first. Of one, print its last run's figures."""
+    from fs_distributed._jobs.history.scheduled import figures, status_rows
+
+    rows = status_rows(opened := fsd.CountsStore(store))
+    if interval is not None:
+        if not (own := [row for row in rows if row["interval"] == interval]):
+            raise NoInputError(f"The store {store} has no interval {interval}.")
+        return print_json(own[0] | {"run": figures(opened, interval)})
+    if as_json:
+        return print_json(rows)
+    print_table([row | {"stale": "stale" * row["stale"]} for row in reversed(rows)])
+    return _print_stale(opened)
+
+
 @command(HistoryOptions)
 def drift(store: Store, interval: Interval, as_json: AsJson = False, **options: Any) -> None:
     """Name the LFs that moved in an interval, against the window before it."""
@@ -53,23 +74,52 @@ def drift(store: Store, interval: Interval, as_json: AsJson = False, **options: 
 
 @command(HistoryOptions)
 def gate(store: Store, interval: Interval, as_json: AsJson = False, **options: Any) -> None:
-    """Fail, and keep the interval out of later windows, if an LF broke in it."""
-    _print_drift(fsd.CountsStore(store).gate(interval, **options), as_json)
+    """Fail, and keep the interval out of later windows, if an LF broke in it or its labels jumped."""
+    _print_drift((opened := fsd.CountsStore(store)).gate(interval, **options), as_json)
+    if not as_json:
+        _print_stale(opened)
 
 
 @command()
-def accept(store: Store, interval: Interval) -> None:
-    """Let a rejected interval through the gate and into later windows."""
-    fsd.CountsStore(store).accept(interval)
-    typer.echo(f"Accepted {interval}.")
+def accept(
+    store: Store,
+    interval: Interval,
+    once: Annotated[bool, typer.Option("--once", help="It will not last: keep it out of later windows.")] = False,
+) -> None:
+    """Let a rejected interval through the gate. The history of each LF that broke starts again."""
+    (opened := fsd.CountsStore(store)).accept(interval, once=once)
+    say(f"Accepted {interval}.")
+    _print_stale(opened)
+
+
+@command()
+def reject(store: Store, interval: Interval) -> None:
+    """Keep an interval out of later windows, whatever the gate says."""
+    (opened := fsd.CountsStore(store)).reject(interval)
+    say(f"Rejected {interval}.")
+    _print_stale(opened)
+
+
+@command()
+def rollback(
+    store: Store,
+    interval: Annotated[str | None, typer.Argument(metavar="[INTERVAL]", help="Default: the one before.")] = None,
+) -> None:
+    """Make an earlier interval's model the current one, and reject the published intervals after it."""
+    say(f"The current model is that of {(opened := fsd.CountsStore(store)).rollback(interval)}.")
+    _print_stale(opened)
+
+
+def _print_stale(store: CountsStore) -> None:
+    if stale := store.stale():
+        say(f"These published intervals are stale, and need another run: {listed(stale, 40, str)}.")
 
 
 def _print_drift(found: Drift, as_json: bool) -> None:
-    changes = [change._asdict() for change in found.changes]
-    lists = {"moved": found.moved, "broken": found.broken, "added": found.added, "retired": found.retired}
+    figures = found.figures()
     if as_json:
-        return print_json({**lists, "changes": changes})
-    if changes:
+        return print_json(figures)
+    if changes := figures.pop("changes"):
         print_table(changes)
-    lines = [f"{name.capitalize()}: {', '.join(lfs)}" for name, lfs in lists.items() if lfs]
+    lines = [f"{name.capitalize()}: {', '.join(lfs)}" for name, lfs in figures.items() if lfs]
     return say("\n".join(lines) or "No LF moved.")

@@ -17,12 +17,23 @@ def label(
     output: OutputPath,
     model: Annotated[str | None, typer.Option(metavar="FILE", help="Use this model, and fit none.")] = None,
     save_model: Annotated[str | None, typer.Option(metavar="FILE", help="Also write the model here.")] = None,
+    store: Annotated[
+        str | None, typer.Option(metavar="FOLDER", help="Use the model of --interval in this store.")
+    ] = None,
+    interval: Annotated[str | None, typer.Option(metavar="NAME", help="It must have passed the gate.")] = None,
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
     """Fit a model on INPUT, and write its rows with labels to OUTPUT."""
+    from fs_distributed._jobs.history.scheduled import label_interval
+
+    if (store is None) != (interval is None) or (store and (model or save_model)):
+        raise OptionError("--store and --interval go together, in place of --model and --save-model.")
     with running(source, options) as job:
-        job.label(output, model, save_model)
+        if store and interval:
+            label_interval(job, fsd.CountsStore(job.session.locate(store)), interval, output)
+        else:
+            job.label(output, model, save_model)
     print_outcome(job.outcome, output, as_json)
 
 
@@ -55,7 +66,7 @@ def count(
     **options: Any,
 ) -> None:
     """Count the votes of INPUT, to merge and solve later."""
-    from fs_distributed._jobs.scheduled import count_interval, missing_input
+    from fs_distributed._jobs.history.scheduled import count_interval, missing_input
 
     if scheduled and interval is None:
         raise OptionError("--scheduled needs --interval.")

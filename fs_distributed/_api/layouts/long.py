@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from fs_distributed._api.frame import Frame
+from fs_distributed._api.layouts.wide import with_newcomers
 from fs_distributed._core.counting import count_votes
 from fs_distributed._core.counts import VoteCounts, merge
 from fs_distributed._core.errors import OptionError
@@ -63,4 +64,4 @@ class Long:
 
     def _label(self, columns: LongColumns, scorer: Scorer, output: Output, part: Table) -> pa.Table:
         votes = self.votes(columns, part)
-        return append_columns(votes.items, output.label(scorer, votes))
+        return append_columns(votes.items, output.label(with_newcomers(scorer, votes.lfs), votes))

@@ -1,6 +1,7 @@
 """Wide tables, with a row per item and a column per LF."""
 
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from math import inf
 from typing import Any
@@ -14,6 +15,7 @@ from fs_distributed._core.votes.columns import Selection, is_vote_name, left_out
 from fs_distributed._core.votes.truth import TruthSource
 from fs_distributed._model.model import LabelModel
 from fs_distributed._model.output import Output
+from fs_distributed._model.scorer import Scorer
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,12 @@ class Wide:
         return frame.count(*self._chosen(frame), abstain, self.max_work, self.truth)
 
     def label(self, frame: Frame, model: LabelModel, output: Output) -> Frame:
-        return frame.label(self.voting_columns(frame, model), model.scorer, output)
+        columns = self.voting_columns(frame, model)
+        # Only if they are asked for: a column that the model lacks may have been left out of the fit on purpose.
+        named = [] if self.lfs is None else vote_columns(self._available(frame), self.lfs)
+        new = {lf_name(column): column for column in named if column not in columns}
+        scorer = with_newcomers(model.scorer, new)
+        return frame.label([*columns, *(new[lf] for lf in scorer.lfs[len(columns) :])], scorer, output)
 
     def _available(self, frame: Frame) -> list[Any]:
         """True labels never vote, whatever they are named."""
@@ -52,5 +59,15 @@ class Wide:
         available = self._available(frame)
         columns = model.vote_columns(available if self.lfs is None else vote_columns(available, self.lfs))
         if self.lfs is None and (unknown := list(filter(is_vote_name, left_out(available, columns)))):
-            warnings.warn(f"The model has no LF {listed(unknown)}. Fit again to let it vote.", FlyingSquidWarning, 2)
+            remedy = "Fit again, or choose the LFs with lfs= to let a new one vote with the prior."
+            warnings.warn(f"The model has no LF {listed(unknown)}. {remedy}", FlyingSquidWarning, 2)
         return columns
+
+
+def with_newcomers(scorer: Scorer, lfs: Iterable[str]) -> Scorer:
+    wider = scorer.admitting(lfs)
+    if new := wider.lfs[len(scorer.lfs) :]:
+        warnings.warn(
+            f"These sources are new to the model, and vote with the prior: {listed(new)}.", FlyingSquidWarning, 2
+        )
+    return wider

@@ -5,11 +5,11 @@ from fs_distributed._core.counts import VoteCounts
 from fs_distributed._core.errors import OptionError, StorageError
 from fs_distributed._core.options import UNSET, HistoryOptions, SolveOptions, only
 from fs_distributed._core.values import as_abstain
+from fs_distributed._jobs.history.store import CountsStore
 from fs_distributed._jobs.job import Job
 from fs_distributed._jobs.report.findings import Findings
 from fs_distributed._jobs.report.page import render
 from fs_distributed._jobs.session import CATALOG
-from fs_distributed._jobs.store import CountsStore
 from fs_distributed._model.model import LabelModel
 from fs_distributed._model.solving import solve_quietly
 

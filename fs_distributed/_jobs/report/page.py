@@ -8,10 +8,10 @@ import numpy as np
 
 from fs_distributed import __version__
 from fs_distributed._core.arrays import share
-from fs_distributed._core.options import HistoryOptions
+from fs_distributed._core.options import HistoryOptions, SolveOptions, only
+from fs_distributed._jobs.history.store import CountsStore, settings_of
 from fs_distributed._jobs.report import plots
 from fs_distributed._jobs.report.findings import Findings
-from fs_distributed._jobs.store import CountsStore
 from fs_distributed._model.model import LabelModel
 
 _MAX_INTERVALS = 30
@@ -40,10 +40,11 @@ def render(model: LabelModel, findings: Findings, store: CountsStore | None, opt
 def _history(model: LabelModel, store: CountsStore, options: HistoryOptions) -> dict[str, Any]:
     intervals: list[dict[str, Any]] = []
     coverage, agreement = [], []
-    for name in store.intervals()[-_MAX_INTERVALS:]:
-        counts = store.get(name)
-        found = store.drift(name, **options)
-        intervals.append({"name": name, "rows": counts.n_rows, "status": store.status(name), "drift": found})
+    history, settings = store.read(), settings_of(options)
+    history.settle(len(history.ledger.entries), settings)
+    for entry in history.ledger.entries[-_MAX_INTERVALS:]:
+        counts, found = history.counts(entry), history.drift(entry, settings, only(options, SolveOptions))
+        intervals.append({"name": entry.name, "rows": counts.n_rows, "status": entry.status, "drift": found})
         unreadable = {lf for lf, value in counts.keys if model.label_space.class_of(value) is None}
         stats = counts.select(set(counts.lfs) - unreadable).statistics(model.label_space)
         both, agree = stats.sum_overlaps(stats.overlaps.both), stats.sum_overlaps(stats.overlaps.agree)

@@ -1,0 +1,126 @@
+"""A year of days resampled from real votes, with seeded faults: what the gate catches, and what it stops wrongly.
+
+python benchmarks/year.py DATA [--write]
+"""
+
+import argparse
+import json
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+from harness import markdown, write_table
+from public_sets import load
+from tuning import FOLDS
+
+import fs_distributed as fsd
+
+WINDOW, FAULTY_SHARE = 7, 0.25
+LF_FAULTS = ("silent", "flipped", "shuffled", "flooding")
+OTHER_FAULTS = ("a new class", "a stray cell", "doubled rows")
+DAYS = pd.date_range("2027-01-01", periods=365).strftime("%F").tolist()
+
+
+def with_fault(votes, fault, n_classes, rng):
+    """The more an LF votes, the likelier it is to be the one that breaks."""
+    votes, cast = votes.astype(np.int16), (votes >= 0).sum(axis=0)
+    own = votes[:, rng.choice(len(cast), p=cast / cast.sum())]
+    voted, draws = np.flatnonzero(own >= 0), rng.random(len(own))
+    match fault:
+        case "silent":
+            own[:] = -1
+        case "flipped":
+            own[voted] = (own[voted] + 1) % n_classes
+        case "shuffled":
+            rng.shuffle(own)
+        case "flooding":
+            own[draws < 0.5] = np.bincount(own[voted]).argmax()
+        case "a new class":
+            own[rng.choice(voted, len(voted) // 5 + 1)] = n_classes
+        case "a stray cell":
+            own[voted[0]] = 9999
+        case "doubled rows":
+            return np.tile(votes, (2, 1))
+    return votes
+
+
+def points(one, model, votes, rows):
+    """On the rows that have a true label and, before the fault, a vote."""
+    scored = (one.truth[rows] >= 0) & (one.votes[rows] >= 0).any(axis=1)
+    truth, picks = one.truth[rows][scored], np.array(model.classes)[model.predict_proba(votes[scored]).argmax(axis=1)]
+    if one.metric == "accuracy":
+        return 100 * (picks == truth).mean()
+    return 200 * ((picks == 1) & (truth == 1)).sum() / max((picks == 1).sum() + (truth == 1).sum(), 1)
+
+
+def gate_year(one, n_rows, days=DAYS, seed=0):
+    """For each day: its fault, whether it was stopped, and the points that the fault costs if it is not."""
+    rng, found = np.random.default_rng(seed), []
+    with TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore", category=fsd.FlyingSquidWarning):
+        store = fsd.CountsStore(folder)
+        for index, day in enumerate(days):
+            votes = clean = one.votes[rows := rng.integers(len(one.votes), size=n_rows)]
+            fault, cost = "none", 0.0
+            if index >= WINDOW and rng.random() < FAULTY_SHARE:
+                fault = str(rng.choice(3 * LF_FAULTS + OTHER_FAULTS))
+                votes = with_fault(clean, fault, one.n_classes, rng)
+            if fault in LF_FAULTS:
+                before = store.window(window=WINDOW - 1)
+                models = [(fsd.solve(before + fsd.count(v, abstain=-1)), v) for v in (clean, votes)]
+                cost = np.subtract(*(points(one, *pair, rows) for pair in models))
+            store.put(day, fsd.count(votes, abstain=-1), gated=True)
+            with suppress(fsd.DriftError):
+                store.gate(day, window=WINDOW)
+            reason = store.summary().reason[day]
+            if reason and fault == "none":
+                store.accept(day)
+            found.append({"day": day, "fault": fault, "stopped": bool(reason), "cost": cost, "reason": reason})
+    return pd.DataFrame(found)
+
+
+@cache
+def _sets(data):
+    return load(data)[1]
+
+
+def _year(data, n_rows, name):
+    return gate_year(_sets(data)[name], n_rows).assign(set=name)
+
+
+def figures(years):
+    costly, false = years[years.cost >= 1], years[years.fault == "none"].groupby("set").stopped.sum()
+    others = {fault: years[years.fault == fault] for fault in OTHER_FAULTS}
+    return {
+        "sets": len(false),
+        "broken LFs that cost a point": len(costly),
+        "caught that day": f"{costly.stopped.mean():.1%}",
+        **{fault: f"{costly[costly.fault == fault].stopped.mean():.0%}" for fault in LF_FAULTS},
+        **{fault: f"{days.stopped.mean():.0%}" for fault, days in others.items()},
+        "false stops a year": f"{false.mean():.2f}",
+        "most": false.max(),
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--write", action="store_true", help="put the table into docs/")
+    options, rows = parser.parse_args(), []
+    held_out = {origin for fold in json.loads(FOLDS.read_text())[2:] for origin in fold["left_out"]}
+    names = [name for name, one in _sets(options.data).items() if one.origin in held_out]
+    with ProcessPoolExecutor(2) as pool:
+        for n_rows in (500, 5000):
+            years = pd.concat(pool.map(partial(_year, options.data, n_rows), names))
+            rows.append({"rows a day": f"{n_rows:,}", **figures(years)})
+    print(markdown(rows))
+    if options.write:
+        write_table("year", rows)
+
+
+if __name__ == "__main__":
+    main()

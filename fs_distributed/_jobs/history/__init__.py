@@ -1,0 +1,1 @@
+"""Counts over time: the store, its ledger, and the steps of a scheduled interval."""
