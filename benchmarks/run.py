@@ -30,6 +30,7 @@ TABLES = {
     "growth": "scale.growth",
     "long-table": "scale.long_table",
     "airflow": "scale.airflow",
+    "ageing": "history.ageing",
     "billion": "scale.billion",
     "functions": "features.functions",
     "sequence-speed": "features.sequence_speed",

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+import fs_distributed as fsd
 from fs_distributed.synthetic import make_votes
 
 ROOT = Path(__file__).parents[1]
@@ -21,6 +22,14 @@ ACCURACIES = [0.9, 0.8, 0.75, 0.7, 0.65]
 
 def sample(n_rows=2000, seed=0, **options):
     return make_votes(n_rows, options.pop("accuracies", ACCURACIES), seed=seed, **options).assign(id=np.arange(n_rows))
+
+
+def counted(seed, n_rows=2000, change=lambda frame: frame, **options):
+    return fsd.count(change(sample(n_rows, seed=seed, **options)), abstain=-1)
+
+
+def flipped(frame):
+    return frame.assign(lf_1=frame.lf_1.map({-1: -1, 0: 1, 1: 0}))
 
 
 def cells(series):

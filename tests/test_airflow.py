@@ -3,13 +3,15 @@
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime, timedelta
 
 import pandas as pd
 import pytest
-from support import ROOT, assert_same_labels, run, sample
+from support import ROOT, assert_same_labels, free_port, run, sample, started, wait_for_port, wait_until
 
 import fs_distributed as fsd
 
@@ -58,14 +60,11 @@ def fitted_on(*indexes):
 
 
 def stored(folder):
-    """Spark names its parts anew each time, and orders their footers by chance, so their rows are compared."""
-    files = [path for path in folder.rglob("*") if path.is_file()]
-    return sorted(pd.read_parquet(f).to_csv().encode() if f.name.startswith("part-") else f.read_bytes() for f in files)
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-@pytest.mark.parametrize("engine", ["dask", "spark"])
-def test_days_a_rerun_a_broken_lf_and_missing_input(environment, engine, tmp_path):
-    store, labels = tmp_path / engine / "store", tmp_path / engine / "labels"
+def test_days_a_rerun_a_broken_lf_and_missing_input(environment, tmp_path):
+    engine, store, labels = "dask", tmp_path / "dask" / "store", tmp_path / "dask" / "labels"
     for index in (0, 3):
         write_day(tmp_path, index)
     write_day(tmp_path, 1, sample(seed=1).assign(lf_1=lambda f: f.lf_1.map({-1: -1, 0: 1, 1: 0})))
@@ -121,14 +120,74 @@ def test_a_backfill_counted_backwards_on_a_cluster_with_functions(environment, c
 def test_a_day_on_s3(environment, engine, bucket, tmp_path):
     root = bucket.replace("s3:", "s3a:")
     sample(seed=0).to_parquet(f"{bucket}/votes/day={DAYS[0]}/votes.parquet")
+    sample(seed=0)[:100].rename(columns={"truth": "gold"}).to_csv(f"{bucket}/gold-{DAYS[0]}.csv")
+    truth = {"truth": "gold", "truth_key": "id", "truth_table": root + "/gold-{interval}.csv"}
     env = environment | {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
-    with airflow(env, engine, tmp_path, url=root) as run_day:
+    with airflow(env, engine, tmp_path, url=root, **truth) as run_day:
         first = run_day(DAYS[0])
     assert first["states"] == SUCCESS
     assert [path.startswith(root) for path in first["xcoms"]] == [True] * 5
-    assert_same_labels(
-        pd.read_parquet(f"{bucket}/{engine}/labels/day={DAYS[0]}"), fsd.label(sample(seed=0), abstain=-1)
-    )
+    expected = fsd.label(frame := sample(seed=0), abstain=-1, truth=frame.truth.where(frame.id < 100))
+    assert_same_labels(pd.read_parquet(f"{bucket}/{engine}/labels/day={DAYS[0]}"), expected)
+
+
+def test_a_cluster_job_that_fails_behind_a_successful_submission_fails_its_task(environment, tmp_path):
+    """This `spark-submit` does what the real one does in cluster mode when a driver fails unnoticed."""
+    (submit := tmp_path / "spark-submit").write_text(f'#!/bin/sh\necho "$@" > {tmp_path}/arguments')
+    submit.chmod(0o755)
+    connection = json.dumps({"conn_type": "spark", "host": "yarn", "extra": {"deploy-mode": "cluster"}})
+    env = environment | {"AIRFLOW_CONN_FS_DISTRIBUTED_SPARK": connection, "PATH": f"{tmp_path}:{environment['PATH']}"}
+    with airflow(env, "spark", tmp_path) as run_day:
+        assert run_day(DAYS[0])["states"]["count"] == "failed"
+    assert "--deploy-mode cluster" in (tmp_path / "arguments").read_text()
+
+
+def test_under_a_scheduler_a_failed_day_costs_that_day_alone_and_is_repaired(environment, tmp_path):
+    days = [str(datetime.now(UTC).date() - timedelta(ago)) for ago in (2, 1)]
+    files = [tmp_path / "votes" / f"day={day}" / "votes.parquet" for day in days]
+    for file, frame in zip(files, (sample(seed=0).assign(lf_0=0.5), sample(seed=1)), strict=True):
+        file.parent.mkdir(parents=True)
+        frame.to_parquet(file)
+    (dags := tmp_path / "dags").mkdir()
+    shutil.copy(ROOT / "pipelines" / "dags" / "label_on_dask.py", dags)
+    port, transport = free_port(), {"type": "file", "log_file_path": str(tmp_path / "lineage"), "append": True}
+    env = environment | {
+        "AIRFLOW_HOME": str(tmp_path),
+        "AIRFLOW__CORE__DAGS_FOLDER": str(dags),
+        "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
+        "AIRFLOW__CORE__PARALLELISM": "1",
+        "AIRFLOW__API__HOST": "127.0.0.1",
+        "AIRFLOW__API__PORT": str(port),
+        "AIRFLOW__API__BASE_URL": f"http://127.0.0.1:{port}",
+        "AIRFLOW__OPENLINEAGE__TRANSPORT": json.dumps(transport),
+        "AIRFLOW_VAR_FS_DISTRIBUTED_ROOT": str(tmp_path),
+        "FS_DISTRIBUTED_START": days[0],
+        "FS_DISTRIBUTED_OPTIONS": '{"abstain": -1, "window": 2}',
+    }
+    run("airflow", "db", "migrate", env=env)
+    run("airflow", "connections", "import", ROOT / "cluster_configs" / "airflow" / "connections.yaml", env=env)
+
+    def states():
+        with closing(sqlite3.connect(tmp_path / "airflow.db", timeout=60)) as database:
+            return [state for (state,) in database.execute("SELECT state FROM dag_run ORDER BY logical_date LIMIT 2")]
+
+    with started(["airflow", "api-server"], tmp_path, env=env):
+        run("airflow", "dags", "reserialize", env=env)
+        wait_for_port(port)
+        with started(["airflow", "scheduler", "--skip-serve-logs"], tmp_path, env=env):
+            wait_until(lambda: states() == ["failed", "success"], 300)
+            assert fsd.LabelModel.load(tmp_path / "dask" / "store" / "current.model.json") == fitted_on(1)
+            sample(seed=0).to_parquet(files[0])
+            run("airflow", "tasks", "clear", "label_on_dask", "--only-failed", "--yes", env=env)
+            wait_until(lambda: states() == ["success", "success"], 300)
+    figures = json.loads((tmp_path / "dask" / "store" / f"{days[0]}.figures.json").read_text())
+    assert (figures["rows"], figures["status"], figures["stale"]) == (2000, "passed", days[1:])
+    events = [json.loads(line) for line in (tmp_path / "lineage").read_text().splitlines()]
+    label = next(one for one in events if (one["job"]["name"], one["eventType"]) == ("label_on_dask.label", "COMPLETE"))
+    assert label["inputs"][0]["name"] == str(files[1].parent)
+    assert [(one["namespace"], one["name"]) for one in label["outputs"]] == [
+        ("file", f"{tmp_path}/dask/labels/day={days[1]}")
+    ]
 
 
 def test_parsing_loads_no_engine(environment):

@@ -203,3 +203,14 @@ def test_the_last_answer_of_a_source_is_kept(engine, order_by):
     options = {"long": (["tens", "id"], "source", "vote"), "abstain": -1, "repeats": "last", "order_by": order_by}
     got = engine.collect(fsd.label(engine.make(answers.assign(tens=answers.id // 10)), **options))
     assert_same_labels(got.drop(columns="tens"), fsd.label(final, long=("id", "source", "vote"), abstain=-1))
+
+
+def test_an_lf_that_the_model_lacks_votes_with_the_prior_if_it_is_chosen(engine):
+    frame = sample(300)
+    model = fsd.fit(frame, abstain=-1, lfs=LFS[1:])
+    with pytest.warns(fsd.FlyingSquidWarning, match="vote with the prior: 'lf_0'"):
+        labeled = engine.collect(fsd.label(engine.make(frame), model=model, lfs="lf_*")).sort_values("id")
+    added = np.log(labeled.fs_proba_1 / labeled.fs_proba_0) - np.diff(np.log(model.predict_proba(frame)))[:, 0]
+    weight = np.median(model.estimate.unseen_weights)
+    np.testing.assert_allclose(added, frame.lf_0.map({-1: 0, 0: -weight, 1: weight}), atol=1e-6)
+    assert 0 < weight < model.summary().weight.max()

@@ -1,4 +1,4 @@
-"""The counts store, its windows, drift, the gate and online learning."""
+"""The counts store, its windows, its verdicts and online learning."""
 
 import json
 import pickle
@@ -6,20 +6,13 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
-from support import ACCURACIES, sample
+from support import ACCURACIES, counted, flipped, sample
 
 import fs_distributed as fsd
 
 DAYS = [f"2027-01-{day:02}" for day in range(1, 7)]
-
-
-def counted(seed, n_rows=2000, change=lambda frame: frame, **options):
-    return fsd.count(change(sample(n_rows, seed=seed, **options)), abstain=-1)
-
-
-def flipped(frame):
-    return frame.assign(lf_1=frame.lf_1.map({-1: -1, 0: 1, 1: 0}))
 
 
 @pytest.fixture
@@ -28,8 +21,6 @@ def store(tmp_path):
 
 
 def test_a_windowed_model_equals_a_fresh_fit_and_ignores_later_intervals(store):
-    import pandas as pd
-
     for seed, day in reversed(list(enumerate(DAYS))):
         store.put(day, counted(99))
         store.put(day, counted(seed))
@@ -47,63 +38,6 @@ def test_lfs_come_and_go():
     assert model.lfs == ("lf_0", "lf_1", "lf_2", "lf_3")
     np.testing.assert_allclose(model.accuracies, ACCURACIES[:4], atol=0.02)
     assert (found.added, found.retired, found.moved) == (("lf_0",), ("lf_4",), [])
-
-
-BREAKS = {
-    "flipped": flipped,
-    "went silent": lambda frame: frame.assign(lf_1=-1),
-    "got stuck on one class": lambda frame: frame.assign(lf_1=frame.lf_1.replace(0, 1)),
-    "lost its agreement": lambda frame: frame.assign(lf_1=frame.lf_1.to_numpy()[::-1]),
-}
-
-
-@pytest.mark.parametrize("fault", BREAKS)
-@pytest.mark.parametrize(("n_rows", "n_lfs"), [(1000, 5), (5000, 3), (100_000, 5)])
-def test_the_broken_lf_is_named_and_no_other(fault, n_rows, n_lfs):
-    accuracies = ACCURACIES[:n_lfs]
-    found = fsd.drift(
-        counted(1, n_rows, BREAKS[fault], accuracies=accuracies), counted(2, 7 * n_rows, accuracies=accuracies)
-    )
-    assert found.broken == ["lf_1"]
-    assert fault in [change.fault for change in found.changes]
-
-
-def test_a_one_sided_lf_that_flips():
-    one_sided = lambda frame: frame.assign(lf_1=frame.lf_1.replace(0, -1))  # noqa: E731
-    assert fsd.drift(counted(1, change=lambda f: flipped(one_sided(f))), counted(2, change=one_sided)).broken == [
-        "lf_1"
-    ]
-
-
-def test_changes_that_break_nothing():
-    window = counted(0, 50_000)
-    worse = fsd.drift(counted(1, 50_000, accuracies=[0.8, *ACCURACIES[1:]]), window)
-    assert (worse.moved, worse.broken) == (["lf_0"], [])
-    assert not fsd.drift(counted(1, 50_000, class_balance=(0.9, 0.1)), window).broken
-
-
-@pytest.mark.parametrize("n_rows", [1000, 10_000_000])
-def test_a_steady_stream_is_quiet_for_100_intervals(n_rows):
-    """Draws how often each of the 3^5 patterns of votes occurs, which is all that counts depend on."""
-    import itertools
-
-    from scipy import sparse
-
-    patterns = np.array(list(itertools.product((-1, 0, 1), repeat=5)))
-    rng, right = np.random.default_rng(0), np.array(ACCURACIES)
-    chances = sum(
-        np.where(patterns < 0, 0.3, 0.7 * np.where(patterns == y, right, 1 - right)).prod(axis=1) / 2 for y in (0, 1)
-    )
-    shape = fsd.count(patterns, abstain=-1)
-    one_hot = np.array([patterns[:, int(lf)] == value for lf, value in shape.keys]).astype(np.int64)
-
-    def interval():
-        pairs = (one_hot * rng.multinomial(n_rows, chances)) @ one_hot.T
-        segment = shape.segments[0]._replace(n_rows=n_rows, key_counts=pairs.diagonal().copy(), triples={})
-        return fsd.VoteCounts(shape.lfs, shape.keys, sparse.csr_array(np.triu(pairs)), (segment,), -1, False)
-
-    stream = [interval() for _ in range(101)]
-    assert not any(fsd.drift(stream[day], sum(stream[max(day - 7, 0) : day])).moved for day in range(1, 101))
 
 
 def test_a_rejected_interval_stays_out_until_it_is_accepted(store, run_cli):
@@ -131,6 +65,8 @@ def test_the_order_of_counting_leaves_no_trace_even_with_a_broken_interval(tmp_p
     for day in reversed(days):
         backfill.put(day, days[day], gated=True)
     assert {day: backfill.solve(day, window=3) for day in reversed(days)} == models
+    assert backfill.status(DAYS[2]) == "pending"
+    backfill.gate(DAYS[-1], window=3)
     assert backfill.status(DAYS[2]) == "rejected"
 
 
@@ -154,6 +90,21 @@ def test_online_learning_is_the_stores_window(store):
 def test_what_leaves_the_window_leaves_no_trace():
     online = fsd.OnlineModel(abstain=-1, window=1).partial_fit(sample(class_balance=[0.25] * 4).assign(lf_old=1))
     assert online.partial_fit(sample()).counts == counted(0)
+
+
+@pytest.mark.parametrize("options", [{"window": 1}, {"decay": 1e-14}])
+def test_a_source_that_has_left_is_forgotten_and_a_new_one_votes(options):
+    def batch(*sources):
+        named = sample().rename(columns={f"lf_{i}": name for i, name in enumerate(sources)})
+        return named.melt("id", list(sources), "source", "vote").query("vote >= 0")
+
+    long = ["id", "source", "vote"]
+    online = fsd.OnlineModel(long=long, **options).partial_fit(batch(*"abc")).partial_fit(batch(*"bcd"))
+    assert online.model.lfs == ("b", "c", "d")
+    rows = pd.DataFrame({"id": [1, 2, 2], "source": ["new", "new", "b"], "vote": [1, 1, 0]})
+    with pytest.warns(fsd.FlyingSquidWarning, match="vote with the prior: 'new'"):
+        labeled = fsd.label(rows, model=online.model, long=long)
+    assert (labeled.fs_label.tolist(), labeled.fs_n_votes.tolist()) == ([1, 0], [1, 2])
 
 
 def test_a_window_follows_drifting_accuracies():

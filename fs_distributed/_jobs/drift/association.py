@@ -17,6 +17,7 @@ _MAX_KEYS, _MAX_PARTNERS = 4000, 200
 """The commonest keys are tested, against the very commonest."""
 _SHRINK = 1.0
 """An association is taken to be so many standard errors weaker than the window shows."""
+_LEAST_USUAL = 0.3
 _LEFT = 0, 0.5
 """The shares of its log odds ratios that a broken LF is supposed to keep."""
 _INTERVALS_PER_FALSE_ALARM = 1000
@@ -76,14 +77,21 @@ def association(before: SufficientStatistics, after: SufficientStatistics, broke
     ]
     # An LF's keys tell the same story twice as far as one is the other's complement.
     repeats = 1 + after.coverage * (np.bincount(lf, minlength=after.n_lfs) > 1)
+
+    def by_lf(by_key: Floats) -> Floats:
+        return np.bincount(lf[: len(by_key)], by_key, after.n_lfs).astype(np.float64)
+
     while True:
-        # So do partners that are correlated.
+        # Partners that are correlated tell one story too.
         dispersion = share(((ties @ covariance) * ties).sum(axis=1), ties**2 @ covariance.diagonal()).clip(1)
-        by_pair = [ties * (expected - new.by_chance), ties * (new.both - new.by_chance)]
-        by_pair += [one * (ties != 0) for one in evidence]
-        was, now, *log_ratios = (np.bincount(lf, one.sum(axis=1) / dispersion, after.n_lfs) for one in by_pair)
-        log_ratio = np.max(log_ratios, axis=0)
-        suspects = (log_ratio / repeats > np.log(_INTERVALS_PER_FALSE_ALARM * after.n_lfs)) & (now < KEPT * was)
+        log_ratio = np.max([by_lf((one * (ties != 0)).sum(axis=1) / dispersion) for one in evidence], axis=0)
+        by_pair = [ties * (both - new.by_chance) for both in (expected, new.both)]
+        was, now = (by_lf(one.sum(axis=1)) for one in by_pair)
+        # A change of class balance weakens every tie alike, so an LF is held against the pairs that it is not in.
+        had, have = (one.sum() - by_lf(one.sum(axis=1)) - by_lf(one.sum(axis=0)) for one in by_pair)
+        usual = share(have + was / 10, had + was / 10).clip(_LEAST_USUAL, 1)
+        is_sure = log_ratio / repeats > np.log(_INTERVALS_PER_FALSE_ALARM * after.n_lfs)
+        suspects = is_sure & (now < KEPT * usual * was)
         if not suspects.any():
             return
         worst = int(np.where(suspects, share(now, was), np.inf).argmin())
