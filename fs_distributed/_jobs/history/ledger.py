@@ -4,7 +4,9 @@ Ledgers are numbered and never overwritten, so a killed writer changes nothing, 
 again. The counts that they name are immutable too. Version 1 of a store had no ledger.
 """
 
+import re
 from bisect import bisect_left
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import msgspec
@@ -18,9 +20,10 @@ from fs_distributed._core.values import name_order
 FORMAT, VERSION = "fs_distributed.store", 2
 PUBLISHABLE = ("passed", "accepted")
 _FOLDER, _KEPT_LEDGERS, _HOUR = "ledger", 3, 3600
+_COUNTS_FILE = re.compile(r"(counts/)?[\w%.~-]+\.npz")
 
 
-class Settings(Struct, omit_defaults=True):
+class Settings(Struct, omit_defaults=True, gc=False):
     """The options on which a verdict or a window depends."""
 
     window: int | None = None
@@ -29,16 +32,16 @@ class Settings(Struct, omit_defaults=True):
     on_unknown: str = "raise"
 
 
-class Verdict(Struct, omit_defaults=True):
+class Verdict(Struct, omit_defaults=True, gc=False):
     basis: str
     """A digest of all that it was reached from. It is empty for a verdict of version 1, which stands."""
-    faults: list[str] = []
-    broken: list[str] = []
+    faults: tuple[str, ...] = ()
+    broken: tuple[str, ...] = ()
     readable: bool = True
-    new_classes: list[str] = []
+    new_classes: tuple[str, ...] = ()
 
 
-class Entry(Struct, omit_defaults=True):
+class Entry(Struct, omit_defaults=True, gc=False):
     name: str
     file: str
     checksum: str
@@ -77,17 +80,19 @@ class Entry(Struct, omit_defaults=True):
     @property
     def is_admitted(self) -> bool:
         """To later windows."""
-        return self.decision != "once" and self.status != "rejected"
+        if not self.decision:
+            return not (self.verdict and self.verdict.faults)
+        return self.decision == "accept" and self.is_readable
 
     @property
     def is_stale(self) -> bool:
         return bool(self.published) and (self.published != self.basis or self.status not in PUBLISHABLE)
 
     @property
-    def restarts(self) -> list[str] | None:
+    def restarts(self) -> tuple[str, ...] | None:
         """The LFs whose history starts again here. None is all of them, after a change in the labels as a whole."""
         if not (self.verdict and self.verdict.faults and self.status == "accepted"):
-            return []
+            return ()
         return self.verdict.broken or None
 
 
@@ -124,11 +129,6 @@ class Ledger(Struct, kw_only=True):
         return {holder.file for holder in (*self.entries, self.checkpoint) if holder}
 
 
-class _Header(Struct):
-    format: str
-    version: int
-
-
 def read_newest(store: Location) -> tuple[int, bytes]:
     """Its number and content, or 0 and nothing."""
     while number := _newest(_listing(store)):
@@ -142,14 +142,19 @@ def read_newest(store: Location) -> tuple[int, bytes]:
 
 def parse(store: Location, number: int, content: bytes) -> Ledger:
     with parsing(source := str(_file(store, number)), "ledger"):
-        check_format(msgspec.to_builtins(msgspec.json.decode(content, type=_Header)), FORMAT, VERSION, source)
-        ledger = msgspec.json.decode(content, type=Ledger)
-        # Superseded files are removed, so a ledger must not be able to name any outside its store.
-        if any(
-            file.count("/") > 1 or file.startswith(("/", ".")) or not file.endswith(".npz") for file in ledger.files()
-        ):
-            raise ValueError("a file that is not the store's")
+        try:
+            ledger = msgspec.json.decode(content, type=Ledger)
+        except msgspec.ValidationError:
+            check_format(msgspec.json.decode(content), FORMAT, VERSION, source)
+            raise
+        check_format({"format": ledger.format, "version": ledger.version}, FORMAT, VERSION, source)
         return ledger
+
+
+def remove_counts(store: Location, files: Iterable[str]) -> None:
+    """Whatever a ledger names, nothing but the store's own counts is removed."""
+    for file in filter(_COUNTS_FILE.fullmatch, files):
+        (store / file).remove()
 
 
 def commit(store: Location, number: int, content: bytes) -> bool:

@@ -64,8 +64,11 @@ class History:
 
     def settle_gated(self) -> None:
         """As far as the gate has been, and so past every published interval."""
-        ends = (at + 1 for at, entry in enumerate(self.ledger.entries) if entry.settings or entry.verdict)
-        self.settle(max(ends, default=0))
+        entries = self.ledger.entries
+        if ends := [
+            at + 1 for at in range(self.ledger.n_settled, len(entries)) if entries[at].settings or entries[at].verdict
+        ]:
+            self.settle(ends[-1])
 
     def before(self, entry: Entry, fallback: Settings | None = None) -> list[Entry]:
         return self.settle(self.ledger.position(entry.name), fallback)
@@ -79,10 +82,10 @@ class History:
         try:
             found, space = self._compare(entry, compared, known, options, thorough=False)
         except _UNREADABLE as error:
-            entry.verdict = Verdict(basis, [str(error).removesuffix(".")], readable=False)
+            entry.verdict = Verdict(basis, (str(error).removesuffix("."),), readable=False)
         else:
-            faults, classes = list(map(str, found.faults[:_KEPT_FAULTS])), sorted({*map(str, space.classes)} - known)
-            entry.verdict = Verdict(basis, faults, found.broken, True, classes)
+            faults, classes = tuple(map(str, found.faults[:_KEPT_FAULTS])), sorted({*map(str, space.classes)} - known)
+            entry.verdict = Verdict(basis, faults, tuple(found.broken), True, tuple(classes))
 
     def drift(self, entry: Entry, settings: Settings, options: SolveOptions) -> Drift:
         compared = _compared(admitted := self.before(entry, settings), settings)

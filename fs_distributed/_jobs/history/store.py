@@ -77,8 +77,7 @@ class CountsStore:
             if (edited := msgspec.json.encode(history.ledger)) == content:
                 return history
             if ledger.commit(self.location, number + 1, edited):
-                for superseded in files - history.ledger.files():
-                    (self.location / superseded).remove()
+                ledger.remove_counts(self.location, files - history.ledger.files())
                 return history
 
     def intervals(self) -> list[str]:

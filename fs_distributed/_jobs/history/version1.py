@@ -32,6 +32,6 @@ def _entry(store: Location, stem: str, gated: bool) -> Entry:
         with parsing(str(file := store / (stem + _GATE)), "gate"):
             said = json.loads(file.read())
             if said["sha256"] == entry.checksum:
-                entry.verdict = Verdict("", ["an LF broke"] * (said["status"] == "rejected"))
+                entry.verdict = Verdict("", ("an LF broke",) * (said["status"] == "rejected"))
                 entry.decision = "accept" if said["status"] == "accepted" else ""
     return entry
