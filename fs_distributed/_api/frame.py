@@ -9,11 +9,8 @@ import pyarrow as pa
 
 from fs_distributed._core.counting import count_stream, count_votes
 from fs_distributed._core.counts import VoteCounts, merge
-from fs_distributed._core.values import Abstain
-from fs_distributed._core.votes.blocks import Votes
-from fs_distributed._core.votes.reading import read_votes
+from fs_distributed._core.votes.reading import VoteColumns
 from fs_distributed._core.votes.tables import Table
-from fs_distributed._core.votes.truth import TruthSource
 from fs_distributed._model.output import Output
 from fs_distributed._model.scorer import Scorer
 
@@ -68,15 +65,11 @@ class Frame(ABC):
     def reduce[Result](self, columns: Sequence[Any], step: Callable[[Table], Result], merge: Merge[Result]) -> Result:
         return self.map_reduce(columns, partial(reduce_parts, step, merge), merge)
 
-    def count(
-        self, columns: Sequence[Any], lfs: Sequence[str], abstain: Abstain, max_work: float, truth: TruthSource | None
-    ) -> VoteCounts:
-        read = partial(read_votes, columns=columns, lfs=lfs, truth=truth)
-        needed = [*columns, *(truth.columns if truth else ())]
-        return self.map_reduce(needed, partial(_count, read, abstain, max_work, self.whole), merge)
+    def count(self, columns: VoteColumns, max_work: float) -> VoteCounts:
+        return self.map_reduce(columns.needed, partial(_count, columns, max_work, self.whole), merge)
 
-    def label(self, columns: Sequence[Any], scorer: Scorer, output: Output) -> Frame:
-        return self.with_columns(columns, partial(_label, columns, scorer, output, self.whole), output.schema)
+    def label(self, columns: VoteColumns, scorer: Scorer, output: Output) -> Frame:
+        return self.with_columns(columns.needed, partial(_label, columns, scorer, output, self.whole), output.schema)
 
 
 def reduce_parts[Result](step: Callable[[Any], Result], merge: Merge[Result], parts: Iterable[Any]) -> Result:
@@ -92,14 +85,12 @@ def merge_mappings(parts: list[dict[Any, Any]]) -> dict[Any, Any]:
     return {key: result for part in parts for key, result in part.items()}
 
 
-def _count(
-    read: Callable[[Table], Votes], abstain: Abstain, max_work: float, threaded: bool, parts: Iterable[Table]
-) -> VoteCounts:
-    stream = map(read, parts)
+def _count(columns: VoteColumns, max_work: float, threaded: bool, parts: Iterable[Table]) -> VoteCounts:
+    stream = map(columns.read, parts)
     if threaded:
-        return count_votes(next(stream), abstain, threaded=True, max_work=max_work)
-    return count_stream(stream, abstain, max_work)
+        return count_votes(next(stream), columns.abstain, threaded=True, max_work=max_work)
+    return count_stream(stream, columns.abstain, max_work)
 
 
-def _label(columns: Sequence[Any], scorer: Scorer, output: Output, threaded: bool, part: Table) -> pa.Table:
-    return output.label(scorer, read_votes(part, columns, scorer.lfs), threaded=threaded)
+def _label(columns: VoteColumns, scorer: Scorer, output: Output, threaded: bool, part: Table) -> pa.Table:
+    return output.label(scorer, columns.read(part), threaded=threaded)

@@ -53,6 +53,8 @@ def count(
     repeats: str = "raise",
     sequence: Any = UNSET,
     order_by: Any = UNSET,
+    soft: Selection | Mapping[str, Any] = None,
+    by: Any = None,
     truth: Any = None,
     truth_table: Any = None,
     truth_key: str | Sequence[Any] | None = None,
@@ -96,6 +98,7 @@ def solve(
     abstain: Abstain = UNSET,
     method: str | Estimator = "auto",
     classes: Sequence[Any] | None = None,
+    hierarchy: Mapping[Any, Sequence[Any]] | None = None,
     on_unknown: str = "raise",
     class_balance: Sequence[float] | Mapping[Any, float] | None = None,
     dependencies: Sequence[tuple[Any, Any]] | None = None,
@@ -141,11 +144,14 @@ def fit(
     repeats: str = "raise",
     sequence: Any = UNSET,
     order_by: Any = UNSET,
+    soft: Selection | Mapping[str, Any] = None,
+    by: Any = None,
     truth: Any = None,
     truth_table: Any = None,
     truth_key: str | Sequence[Any] | None = None,
     method: str | Estimator = "auto",
     classes: Sequence[Any] | None = None,
+    hierarchy: Mapping[Any, Sequence[Any]] | None = None,
     on_unknown: str = "raise",
     class_balance: Sequence[float] | Mapping[Any, float] | None = None,
     dependencies: Sequence[tuple[Any, Any]] | None = None,
@@ -192,11 +198,14 @@ def label(
     repeats: str = "raise",
     sequence: Any = UNSET,
     order_by: Any = UNSET,
+    soft: Selection | Mapping[str, Any] = None,
+    by: Any = None,
     truth: Any = None,
     truth_table: Any = None,
     truth_key: str | Sequence[Any] | None = None,
     method: str | Estimator = "auto",
     classes: Sequence[Any] | None = None,
+    hierarchy: Mapping[Any, Sequence[Any]] | None = None,
     on_unknown: str = "raise",
     class_balance: Sequence[float] | Mapping[Any, float] | None = None,
     dependencies: Sequence[tuple[Any, Any]] | None = None,
@@ -236,6 +245,9 @@ def label(
     if model is None:
         check_output(frame, options)
     model = model_for(frame, model, options)
+    for name, known in (("soft", model.soft), ("by", model.grouping)):
+        if options[name] is not None and not known:
+            raise OptionError(f"The model was fitted without {name}=. Fit again with it, or leave it out.")
     output = Output(model.classes, prefix, probabilities)
     check_output(frame, options, output)
     labeled = layout_of(options, truth_column(frame, options), model.chain).label(frame, model, output)
@@ -256,8 +268,8 @@ def layout_of(options: Mapping[str, Any], truth: TruthSource | None = None, chai
     given = {name: value for name, value in options.items() if value is not UNSET}
     sequence, order_by = (given.get(name, getattr(chain, name, None)) for name in ("sequence", "order_by"))
     if own is not None:
-        if any(given.get(name) is not None for name in ("lfs", "long", "sequence", "order_by")):
-            raise OptionError("layout= takes the place of lfs=, long=, sequence= and order_by=. Leave them out.")
+        if any(given.get(name) is not None for name in ("lfs", "long", "sequence", "order_by", "soft", "by")):
+            raise OptionError("layout= takes the place of lfs=, long=, sequence=, order_by=, soft= and by=. Drop them.")
         if truth:
             raise OptionError("With layout=, it is for the layout to pass truth= on to count.")
         return cast(Layout, own)
@@ -266,14 +278,17 @@ def layout_of(options: Mapping[str, Any], truth: TruthSource | None = None, chai
     keep_last = choice("repeats", options.get("repeats", "raise"), ("raise", "last")) == "last"
     if long is None and keep_last:
         raise OptionError("repeats=last is for a table with a row per vote. Name its columns with long=.")
+    soft, by = options.get("soft"), options.get("by")
     if long is None:
         max_work = MAX_WORK if options.get("method") == "auto" and options.get("on_unknown") != "abstain" else inf
         if order_by is None:
-            return Wide(lfs, max_work=max_work, truth=truth)
+            return Wide(lfs, max_work=max_work, truth=truth, soft=soft, by=by)
+        if soft is not None or by is not None:
+            raise OptionError("Sequences take plain votes, in one group. Drop order_by=, or soft= and by=.")
         return Sequences(lfs, sequence, order_by, truth=truth)
     if sequence is not None or (order_by is not None and not keep_last):
         raise OptionError("A long table cannot be read as sequences. Pivot it, or drop order_by=.")
-    return Long(lfs, long, keep_last, order_by, truth)
+    return Long(lfs, long, keep_last, order_by, truth, soft, by)
 
 
 def check_output(frame: Frame, options: Mapping[str, Any], output: Output | None = None) -> None:

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from fs_distributed._core.arrays import Array
 from fs_distributed._core.counts import AFTER, BEFORE, Lagged, VoteCounts, merge
+from fs_distributed._core.groups import GroupCounter
 from fs_distributed._core.kernels.count import compress, count_sparse
 from fs_distributed._core.limits import MAX_PAIRS, check_size, refuse_early
 from fs_distributed._core.segments import Segment
@@ -73,6 +74,7 @@ class Accumulator:
         self._header, self._max_work, self._is_sized = VoteCounts(abstain=abstain), max_work, False
         self._done = VoteCounts()
         self._sampler: Sampler | None = None
+        self._groups: GroupCounter | None = None
         self._held: list[tuple[list[Key], sparse.csr_array, Triples]] = []
         self._start([])
 
@@ -92,6 +94,9 @@ class Accumulator:
         self._header = replace(self._header, lfs=votes.lfs, columns=votes.columns, long=votes.long)
         if votes.truth and not self._sampler:
             self._sampler = Sampler(votes.truth.name, self._header.abstain)
+        if votes.groups:
+            self._groups = self._groups or GroupCounter(votes.groups.column)
+            slots = self._groups.slots(votes.groups)
         for block in votes.blocks(self._header.abstain, start, votes.n_rows if stop is None else stop):
             if block.rejected or block.boolean < self._header.boolean:
                 rejected, boolean = {**block.rejected, **self._header.rejected}, self._header.boolean
@@ -100,8 +105,11 @@ class Accumulator:
                 refuse_early(votes, self._header.abstain, block.keys, self._max_work)
                 self._is_sized = True
             self._add(block)
+            rows = slice(start, start := start + block.n_rows)
             if votes.truth and self._sampler:
-                self._sampler.add(block, votes.truth.take(slice(start, start := start + block.n_rows)))
+                self._sampler.add(block, votes.truth.take(rows))
+            if votes.groups and self._groups:
+                self._groups.add(block.keys, block.one_hot(), slots[rows])
 
     def _add(self, block: Block) -> None:
         n_keys = len(block.keys)
@@ -157,4 +165,8 @@ class Accumulator:
         self._flush()
         self._start([])
         counts = self._done if self._done.segments else self._header
-        return replace(counts, truth=self._sampler.result()) if self._sampler else counts
+        return replace(
+            counts,
+            truth=self._sampler.result() if self._sampler else None,
+            groups=self._groups.result() if self._groups else None,
+        )

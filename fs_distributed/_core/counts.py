@@ -13,16 +13,28 @@ from scipy import sparse
 
 from fs_distributed._core import counts_file
 from fs_distributed._core.arrays import Array
-from fs_distributed._core.counts_file import LAGGED, TRUTH, CountsSchema, LaggedSchema, SegmentSchema, TruthSchema
+from fs_distributed._core.counts_file import (
+    GROUPS,
+    LAGGED,
+    TRUTH,
+    CountsSchema,
+    GroupsSchema,
+    LaggedSchema,
+    SegmentSchema,
+    TruthSchema,
+)
 from fs_distributed._core.errors import OptionError
 from fs_distributed._core.files import PathLike, locate, parsing
+from fs_distributed._core.groups import GroupCounts, merge_groups
 from fs_distributed._core.label_space import LabelSpace, infer_label_space
 from fs_distributed._core.limits import check_size
 from fs_distributed._core.options import UNSET
 from fs_distributed._core.segments import Segment, merge_segments
 from fs_distributed._core.statistics import SufficientStatistics
+from fs_distributed._core.symbols import Hierarchy
 from fs_distributed._core.truth.sample import TruthSample, merge_samples
 from fs_distributed._core.values import MAX_VALUES, Abstain, Key, key_order, name_order, raise_rejected, too_many_values
+from fs_distributed._core.votes.soft import SoftLF
 from fs_distributed._core.votes.triples import complete
 from fs_distributed._core.votes.truth import marks_unknown
 
@@ -81,6 +93,8 @@ class VoteCounts:
     rejected: Mapping[str, str] = field(default_factory=dict)
     """Why a column is not votes. Workers report this, and the driver raises it."""
     truth: TruthSample | None = None
+    soft: tuple[SoftLF, ...] = ()
+    groups: GroupCounts | None = None
 
     def __post_init__(self) -> None:
         for array in (self.pairs.data, *(segment.key_counts for segment in self.segments)):
@@ -98,12 +112,15 @@ class VoteCounts:
 
         return pd.DataFrame(self.statistics(self.label_space()).agreement(), list(self.lfs), list(self.lfs))
 
-    def label_space(self, classes: Sequence[Any] | None = None) -> LabelSpace:
+    def label_space(self, classes: Sequence[Any] | None = None, hierarchy: Hierarchy = ()) -> LabelSpace:
         n_cells = sum(segment.n_rows * len(segment.lfs) for segment in self.segments)
-        return infer_label_space(self.keys, self.pairs, self.n_rows, self.abstain, classes, self.boolean, n_cells)
+        forms = hierarchy, [lf.classes for lf in self.soft]
+        return infer_label_space(
+            self.keys, self.pairs, self.n_rows, self.abstain, classes, self.boolean, n_cells, *forms
+        )
 
-    def statistics(self, space: LabelSpace) -> SufficientStatistics:
-        return SufficientStatistics.of(self.lfs, self.keys, self.pairs, self._canonical_segments(), space)
+    def statistics(self, space: LabelSpace, by_symbol: bool = False) -> SufficientStatistics:
+        return SufficientStatistics.of(self.lfs, self.keys, self.pairs, self._canonical_segments(), space, by_symbol)
 
     def _canonical_segments(self) -> list[Segment]:
         """Triples are dropped unless they cover every row, so that partitioning leaves no trace."""
@@ -122,7 +139,8 @@ class VoteCounts:
 
         def outline(counts: VoteCounts) -> tuple[Any, ...]:
             segments = [(s.lfs, s.n_rows, s.key_counts.tolist(), s.triples) for s in counts._canonical_segments()]
-            return counts.lfs, counts.keys, counts.abstain, counts.boolean, counts.lagged, counts.truth, segments
+            parts = counts.lagged, counts.truth, counts.soft, counts.groups
+            return counts.lfs, counts.keys, counts.abstain, counts.boolean, parts, segments
 
         return outline(self) == outline(other) and not (self.pairs != other.pairs).nnz
 
@@ -134,8 +152,8 @@ class VoteCounts:
         """As if each row had been seen `weight` times. Adding `scaled(-1)` takes these rows out again."""
         segments = tuple(segment.scaled(weight) for segment in self.segments)
         lagged = self.lagged and self.lagged._replace(counts=self.lagged.counts.scaled(weight))
-        truth = self.truth and self.truth.scaled(weight)
-        return replace(self, pairs=self.pairs * weight, segments=segments, lagged=lagged, truth=truth)
+        truth, groups = self.truth and self.truth.scaled(weight), self.groups and self.groups.scaled(weight)
+        return replace(self, pairs=self.pairs * weight, segments=segments, lagged=lagged, truth=truth, groups=groups)
 
     def select(self, lfs: Iterable[str]) -> VoteCounts:
         """The counts of these LFs alone, on the same rows."""
@@ -152,6 +170,7 @@ class VoteCounts:
             segments=merge_segments(segments),
             lagged=self.lagged and self.lagged._replace(counts=self.lagged.counts.select(both_rows)),
             truth=self.truth and self.truth.with_keys(lambda key: key[0] in kept),
+            soft=tuple(lf for lf in self.soft if self.long or lf.name in kept),
         )
 
     def without_faded(self, least: float, present: Iterable[str]) -> VoteCounts:
@@ -161,7 +180,8 @@ class VoteCounts:
         voting = {lf for lf, _ in counts.keys} if self.long else {lf for segment in segments for lf in segment.lfs}
         if truth and (truth.counts < least).any():
             truth = merge_samples([replace(truth, counts=truth.counts * (truth.counts >= least))])
-        return replace(counts, segments=segments, truth=truth).select({*voting, *present})
+        groups = counts.groups and counts.groups.without_faded(least)
+        return replace(counts, segments=segments, truth=truth, groups=groups).select({*voting, *present})
 
     def abstaining(self, abstain: Abstain) -> VoteCounts:
         """The counts that `count(..., abstain=abstain)` would have given."""
@@ -185,7 +205,8 @@ class VoteCounts:
             return self
         return replace(
             self,
-            keys=tuple(self.keys[i] for i in kept),
+            keys=(keys := tuple(self.keys[i] for i in kept)),
+            groups=self.groups and self.groups.with_keys(set(keys).__contains__),
             pairs=self.pairs[kept][:, kept] if len(kept) else _no_pairs(),
             segments=tuple(s._replace(key_counts=s.key_counts[kept]) for s in self.segments),
         )
@@ -229,6 +250,8 @@ def _to_schema(counts: VoteCounts, arrays: dict[str, Any], prefix: str) -> Count
         ],
         lagged=(lagged := counts.lagged) and LaggedSchema(_to_schema(lagged.counts, arrays, LAGGED), *lagged[1:]),
         truth=_truth_to_schema(counts.truth, arrays) if counts.truth else None,
+        soft=counts.soft,
+        groups=_groups_to_schema(counts.groups, arrays) if counts.groups else None,
     )
 
 
@@ -241,7 +264,20 @@ def _from_schema(file: CountsSchema, arrays: dict[str, Any], prefix: str) -> Vot
     abstain, lag = UNSET if file.abstain is msgspec.UNSET else file.abstain, file.lagged
     lagged = Lagged(_from_schema(lag.counts, arrays, LAGGED), lag.sequence, lag.order_by) if lag else None
     counts = VoteCounts(file.lfs, file.keys, pairs, segments, abstain, file.boolean, file.long, file.columns, lagged)
-    return replace(counts, truth=_truth_from_schema(file.truth, arrays)) if file.truth else counts
+    truth = _truth_from_schema(file.truth, arrays) if file.truth else None
+    groups = _groups_from_schema(file.groups, arrays) if file.groups else None
+    return replace(counts, truth=truth, soft=tuple(SoftLF(*lf) for lf in file.soft), groups=groups)
+
+
+def _groups_to_schema(groups: GroupCounts, arrays: dict[str, Any]) -> GroupsSchema:
+    arrays |= {GROUPS + "n_rows": groups.n_rows, GROUPS + "pairs": groups.pairs}
+    return GroupsSchema(groups.column, groups.names, groups.keys)
+
+
+def _groups_from_schema(file: GroupsSchema, arrays: dict[str, Any]) -> GroupCounts:
+    return GroupCounts(
+        file.column, file.names, file.keys, arrays[GROUPS + "n_rows"], arrays[GROUPS + "pairs"]
+    ).checked()
 
 
 def _truth_to_schema(truth: TruthSample, arrays: dict[str, Any]) -> TruthSchema:
@@ -296,6 +332,8 @@ def merge(parts: Iterable[VoteCounts]) -> VoteCounts:
         columns=parts[0].columns if all(part.columns == parts[0].columns for part in parts) else (),
         lagged=_merge_lagged(parts),
         truth=merge_samples(samples) if (samples := [part.truth for part in parts if part.truth]) else None,
+        soft=tuple(sorted({lf.name: lf for part in parts for lf in part.soft}.values())),
+        groups=merge_groups(groups) if (groups := [part.groups for part in parts if part.groups]) else None,
         rejected={lf: why for part in reversed(parts) for lf, why in part.rejected.items()},
     )
     check_size(len(keys), counts.pairs.nnz)

@@ -1,6 +1,7 @@
 """The counts file: a NumPy .npz archive, without pickles, whose `header` is JSON. Zip checksums catch damage.
 
-The schema knows no class of the product, so that only an edit here can change a file. Version 2 added `truth`.
+The schema knows no class of the product, so that only an edit here can change a file. Version 2 added `truth`,
+`soft` and `groups`.
 """
 
 import io
@@ -18,6 +19,16 @@ LAGGED = "steps_"
 """The arrays are `data`, `indices`, `indptr` and `segments`. Those of the lagged counts have this prefix."""
 TRUTH = "truth_"
 """The prefix of the labeled rows' `indices`, `indptr`, `ranks`, `counts` and `limits`."""
+
+
+GROUPS = "groups_"
+"""The prefix of the groups' `n_rows` and `pairs`."""
+
+
+class GroupsSchema(msgspec.Struct):
+    column: str
+    names: tuple[str, ...]
+    keys: tuple[tuple[str, int | str], ...]
 
 
 class SegmentSchema(msgspec.Struct):
@@ -48,6 +59,8 @@ class CountsSchema(msgspec.Struct, kw_only=True):
     segments: list[SegmentSchema]
     lagged: LaggedSchema | None = msgspec.field(name="steps")
     truth: TruthSchema | None = None
+    soft: tuple[tuple[str, tuple[str, ...], tuple[str, ...]], ...] = ()
+    groups: GroupsSchema | None = None
 
 
 def dump(counts: CountsSchema, arrays: Mapping[str, Any]) -> bytes:

@@ -1,18 +1,29 @@
 """Which values are classes and which abstain. Inferred once, on the merged counts, and kept in the model."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from fs_distributed._core.arrays import Ints
+from fs_distributed._core.arrays import Array, Floats, Ints, share
 from fs_distributed._core.conventions import ValueCounts, check_fired_or_not, check_zero_is_a_class, is_flyingsquid
 from fs_distributed._core.errors import AmbiguousVotesError, NotEnoughDataError, OptionError, VoteError, listed
 from fs_distributed._core.options import UNSET
 from fs_distributed._core.strays import check_no_strays, plain_spelling, spellings
-from fs_distributed._core.values import MISSING, Abstain, Key, Value, as_truth, as_vote, is_missing, option_value
+from fs_distributed._core.symbols import OR, POSITION_MARK, Hierarchy, Symbol, implied_classes, spelling_of
+from fs_distributed._core.values import (
+    MISSING,
+    Abstain,
+    Key,
+    Value,
+    as_truth,
+    as_vote,
+    is_missing,
+    option_value,
+    value_order,
+)
 
 ABSTAIN = -1
 
@@ -31,12 +42,20 @@ class LabelSpace:
         Why that value was taken to abstain.
     on_unknown : str
         What any other value does: raise or abstain.
+    hierarchy : tuple
+        Each parent, with the classes below it.
+    symbols : tuple
+        The sets and probabilities that were voted. They are numbered after the classes.
     """
 
     classes: tuple[Any, ...]
     abstain: Value | None
     reason: str
     on_unknown: str = "raise"
+    hierarchy: Hierarchy = ()
+    symbols: tuple[Symbol, ...] = ()
+    reads_sets: bool = False
+    """Whether a value that is no class may be a symbol. A model that met none takes it for a stray."""
 
     def __str__(self) -> str:
         abstain = self.classes[self.classes.index(self.abstain)] if self.abstain in self.classes else self.abstain
@@ -58,9 +77,83 @@ class LabelSpace:
         return self._indexes.get(value, self._indexes.get(plain_spelling(value)))
 
     def class_of(self, value: Value) -> int | None:
-        """The index of the class that a vote names, -1 if it abstains, or None if it means nothing here."""
+        """The index of the class or symbol that a vote names, -1 if it abstains, or None if it means nothing here.
+
+        A symbol that is not among `symbols` gets the index after the last.
+        """
         index = self._look_up(value)
+        if index is None and self.reads_sets and (symbol := self._compound(value)):
+            index = self._symbol_indexes.get(symbol, len(self.members))
         return ABSTAIN if index is None and self.on_unknown == "abstain" else index
+
+    @cached_property
+    def _symbol_indexes(self) -> dict[Symbol, int]:
+        k = len(self.classes)
+        silent = dict.fromkeys([Symbol(()), Symbol(tuple(range(k)))], ABSTAIN)
+        return silent | {symbol: index for index, symbol in enumerate(self._all_symbols)}
+
+    @property
+    def _all_symbols(self) -> list[Symbol]:
+        return [*(Symbol((index,)) for index in range(len(self.classes))), *self.symbols]
+
+    def _compound(self, value: Value) -> Symbol | None:
+        spelling, members, k = spelling_of(value), set[int](), len(self.classes)
+        parents = {plain_spelling(parent): leaves for parent, leaves in self.hierarchy}
+        places = {f"{POSITION_MARK}{index}": index for index in range(k)}
+        for name in (leaf for one in spelling.names for leaf in parents.get(plain_spelling(one), [one])):
+            index = places.get(str(name)) if spelling.log_odds else None
+            if (index := self.class_named(name) if index is None else index) is None or index == ABSTAIN:
+                return None
+            members.add(index)
+        return Symbol(tuple(sorted(set(range(k)) - members if spelling.negated else members)), spelling.log_odds)
+
+    def with_symbols(self, values: Iterable[Value]) -> LabelSpace:
+        found = {self._compound(value) for value in values if self._look_up(value) is None}
+        symbols = [symbol for symbol in found if symbol and symbol not in self._symbol_indexes]
+        symbols.sort(key=lambda one: (one.members, one.log_odds or 0))
+        return replace(self, symbols=tuple(symbols), reads_sets=any(found) or bool(self.hierarchy))
+
+    @cached_property
+    def members(self) -> Floats:
+        """(classes and symbols, classes): 1 where a vote is compatible with the class."""
+        return self._members(self._all_symbols)
+
+    @cached_property
+    def stated(self) -> Floats:
+        """The same, as the probabilities that each vote states."""
+        return self._stated(self._all_symbols)
+
+    @cached_property
+    def is_soft(self) -> Array:
+        return np.array([symbol.log_odds is not None for symbol in self._all_symbols])
+
+    def _members(self, symbols: Sequence[Symbol]) -> Floats:
+        members = np.zeros((len(symbols), len(self.classes)))
+        for line, symbol in zip(members, symbols, strict=True):
+            line[list(symbol.members)] = 1
+        return members
+
+    def _stated(self, symbols: Sequence[Symbol]) -> Floats:
+        rest = np.array([0 if symbol.log_odds is None else np.exp(-symbol.log_odds) for symbol in symbols])
+        stated = np.maximum(self._members(symbols), rest[:, None])
+        return share(stated, stated.sum(axis=1, keepdims=True))
+
+    def observe(self, keys: Sequence[Key]) -> tuple[Floats, Floats]:
+        """`members` and `stated` by key, for any symbol. Those of an abstention are 0."""
+        known = self._all_symbols
+        indexes = zip(keys, self.key_classes(keys).tolist(), strict=True)
+        symbols = [
+            Symbol(()) if i < 0 else known[i] if i < len(known) else self._compound(key[1]) for key, i in indexes
+        ]
+        return self._members(cast(list[Symbol], symbols)), self._stated(cast(list[Symbol], symbols))
+
+    def spelled(self, index: int) -> Any:
+        """A class or a symbol, as a person would read it."""
+        members, log_odds = self._all_symbols[index]
+        if index < len(self.classes):
+            return self.classes[index]
+        names = OR.join(str(self.classes[member]) for member in members)
+        return names if log_odds is None else f"{names} ({self.stated[index].max():.0%})"
 
     def class_named(self, value: Value) -> int | None:
         # For a value that is no vote, such as a true label. False may both abstain and be a class.
@@ -96,6 +189,8 @@ def infer_label_space(
     classes: Sequence[Any] | None = None,
     boolean: bool = False,
     n_cells: float | None = None,
+    hierarchy: Hierarchy = (),
+    soft: Sequence[Sequence[str]] = (),
 ) -> LabelSpace:
     """Tell which values are classes and which one abstains, or raise an error that names the readings.
 
@@ -113,6 +208,10 @@ def infer_label_space(
         Whether 1 and 0 stand for True and False.
     n_cells : float
         The cells of the table, if not every LF existed on every row.
+    hierarchy : tuple
+        Each parent, with the classes below it.
+    soft : list of lists
+        The classes of each LF that gives probabilities.
 
     Examples
     --------
@@ -129,8 +228,13 @@ def infer_label_space(
     counts = ValueCounts(keys, pairs, n_rows, n_cells or n_rows * len({lf for lf, _ in keys}), abstain, boolean)
     values = {value for _, value in keys}
     check_fired_or_not(counts, values, classes)
+    if classes is None and (hierarchy or soft or any(isinstance(value, str) for value in values)):
+        voted = {value for value in values if value not in (abstain, -1) and not is_missing(value)}
+        implied, plain = implied_classes(voted, hierarchy, [name for own in soft for name in own])
+        check_no_strays(counts, plain)
+        classes = sorted(implied, key=value_order) or None
     if classes is not None:
-        return _given_classes(counts, values, classes)
+        return _checked_symbols(_given_classes(counts, values, classes, hierarchy), soft)
     check_zero_is_a_class(counts, values)
     words = {value for value in values if isinstance(value, str)}
     missing = {word for word in words if is_missing(word)}
@@ -165,7 +269,7 @@ def _infer_abstain(counts: ValueCounts, values: set[Value]) -> tuple[Value | Non
     )
 
 
-def _given_classes(counts: ValueCounts, values: set[Value], classes: Sequence[Any]) -> LabelSpace:
+def _given_classes(counts: ValueCounts, values: set[Value], classes: Sequence[Any], hierarchy: Hierarchy) -> LabelSpace:
     given = [] if isinstance(classes, str) else [option_value("classes", name) for name in classes]
     if all(isinstance(as_truth(value), bool) for value in given):
         given = list(map(as_truth, given))
@@ -174,13 +278,24 @@ def _given_classes(counts: ValueCounts, values: set[Value], classes: Sequence[An
         raise OptionError(f"classes= needs two or more different classes, none of which abstains, not {classes!r}.")
     typed = _typed(named, all(isinstance(value, bool) for value in named))
     if counts.abstain is not UNSET:
-        return LabelSpace(typed, counts.abstain, "given")
-    strict = LabelSpace(typed, None, "every value is in classes=")
+        return LabelSpace(typed, counts.abstain, "given", hierarchy=hierarchy).with_symbols(values)
+    strict = LabelSpace(typed, None, "every value is in classes=", hierarchy=hierarchy).with_symbols(values)
     others = [value for value in values if strict.class_of(value) is None]
     # A stray 0 abstains only beside FlyingSquid's classes; anywhere else it is a forgotten class.
     if len(others) == 1 and (others == [-1] or is_missing(others[0]) or (others, named) == ([0], {-1, 1})):
-        return LabelSpace(typed, others[0], "it is not in classes=")
+        return replace(strict, abstain=others[0], reason="it is not in classes=")
     return strict
+
+
+def _checked_symbols(space: LabelSpace, soft: Sequence[Sequence[str]]) -> LabelSpace:
+    for parent, leaves in space.hierarchy:
+        if space.class_named(parent) is not None:
+            raise OptionError(f"hierarchy= has the parent {parent!r}, which is a class or abstains. Rename one.")
+        for leaf in leaves:
+            space.option_class("hierarchy", leaf)
+    if odd := [own for own in soft if len(own) != len(space.classes)]:
+        raise OptionError(f"soft= gives an LF {len(odd[0])} classes, but the classes are {listed(space.classes)}.")
+    return space
 
 
 def _both_classes(voted: Value, abstain: Value | None) -> set[Value]:

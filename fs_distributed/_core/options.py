@@ -53,6 +53,13 @@ class LayoutOptions(TypedDict, total=False):
     ]
     sequence: Annotated[Any, Option("str", "The column that says which sequence a row belongs to.", default=UNSET)]
     order_by: Annotated[Any, Option("str", "The column that orders a sequence, or a source's repeats.", default=UNSET)]
+    soft: Annotated[
+        str | Sequence[Any] | Mapping[str, Any] | None,
+        Option(
+            "str, list or dict", "Columns of probabilities: `lf_*` of two classes, `lf_*_*` with one a class.", "A,B"
+        ),
+    ]
+    by: Annotated[Any, Option("str", "A column of groups, between which the LFs' accuracies may differ.", "COLUMN")]
 
 
 class TruthOptions(TypedDict, total=False):
@@ -81,6 +88,10 @@ class MethodOptions(TypedDict, total=False):
         Option("str or Estimator", "auto, triplet_mean, triplet_median, majority, or module:name.", default="auto"),
     ]
     classes: Annotated[Sequence[Any] | None, Option("list", "All classes, if some get no vote.", "A,B")]
+    hierarchy: Annotated[
+        Mapping[Any, Sequence[Any]] | None,
+        Option("dict", "The classes below each parent that LFs vote for.", "P=A|B,..."),
+    ]
     on_unknown: Annotated[str, Option("str", "What a vote outside `classes` does: raise or abstain.", default="raise")]
     class_balance: Annotated[
         Sequence[float] | Mapping[Any, float] | None,

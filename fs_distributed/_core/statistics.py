@@ -64,21 +64,35 @@ class SufficientStatistics:
 
     @staticmethod
     def of(
-        lfs: tuple[str, ...], keys: Sequence[Key], pairs: Any, segments: Sequence[Segment], space: LabelSpace
+        lfs: tuple[str, ...],
+        keys: Sequence[Key],
+        pairs: Any,
+        segments: Sequence[Segment],
+        space: LabelSpace,
+        by_symbol: bool = False,
     ) -> SufficientStatistics:
-        lf_index, k = {lf: index for index, lf in enumerate(lfs)}, len(space.classes)
+        # Unless it is `by_symbol`, a set counts as a share of a vote for each of its classes.
+        classes = tuple(range(len(space.members))) if by_symbol else space.classes
+        lf_index, k = {lf: index for index, lf in enumerate(lfs)}, len(classes)
         key_lf, key_class = np.array([lf_index[lf] for lf, _ in keys], np.int64), space.key_classes(keys)
         (cast,) = np.nonzero(key_class != ABSTAIN)
-        cells, merged = np.unique(key_lf[cast] * k + key_class[cast], return_inverse=True)
-        if not np.array_equal(merged, np.arange(len(keys))):
+        named, weights = key_class[cast], np.ones(len(cast))
+        if is_shared := key_class.max(initial=0) >= k:
+            cast, named = np.nonzero(members := space.observe(keys)[0])
+            weights = 1 / members.sum(axis=1)[cast]
+        cells, merged = np.unique(key_lf[cast] * k + named, return_inverse=True)
+        if is_shared or not np.array_equal(merged, np.arange(len(keys))):
             # Two values of one LF never share a row, so regrouping an LF's keys keeps the triangle upper.
-            regroup = sparse.csr_array((np.ones(len(cast)), (cast, merged)), (len(keys), len(cells)))
-            pairs = (regroup.T @ pairs @ regroup).tocsr().sorted_indices()
+            regroup = sparse.csr_array((weights, (cast, merged)), (len(keys), len(cells)))
+            singles = sparse.diags_array(pairs.diagonal() @ regroup, shape=(len(cells),) * 2)
+            pairs = (regroup.T @ sparse.triu(pairs, 1) @ regroup + singles).tocsr().sorted_indices()
         pairs = sparse.csr_array((pairs.data.astype(np.float64), pairs.indices, pairs.indptr), pairs.shape)
         rows = np.array([segment.n_rows for segment in segments], np.float64)
         existed = np.array([[lf in present for lf in lfs] for present in (set(s.lfs) for s in segments)], bool)
-        triples = np.array([triple_totals(s.triples if k == 2 else {}, space.sign) for s in segments])
-        return SufficientStatistics(lfs, space.classes, cells // k, cells % k, pairs, rows, existed, triples)
+        triples = np.array(
+            [triple_totals(s.triples if k == 2 and not space.symbols else {}, space.sign) for s in segments]
+        )
+        return SufficientStatistics(lfs, classes, cells // k, cells % k, pairs, rows, existed, triples)
 
     @property
     def n_lfs(self) -> int:

@@ -26,7 +26,7 @@ def plain_spelling(value: Any) -> Any:
     """A value without the letter case and the punctuation around it, in which answers differ."""
     if not isinstance(value, str):
         return value
-    bare = value.strip(_PUNCTUATION) or value
+    bare = value.lstrip(_PUNCTUATION.replace("!", "")).rstrip(_PUNCTUATION) or value  # !cat is not cat.
     return as_vote(bare) if re.fullmatch(r"-?[0-9]+(,00?)?", bare) and value[0] != "." else bare.casefold()
 
 

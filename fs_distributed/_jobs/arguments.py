@@ -8,8 +8,8 @@ from typing import Any
 from fs_distributed._core.errors import OptionError
 from fs_distributed._core.options import UNSET
 
-_STRUCTURED = ("A,B", "A:B,C:D", "SHARES", "LF=P,...")
-_NAMES = ("lfs", "columns", "partition_by", "truth_key")
+_STRUCTURED = ("A,B", "A:B,C:D", "SHARES", "LF=P,...", "P=A|B,...")
+_NAMES = ("lfs", "columns", "partition_by", "truth_key", "soft")
 """One name alone may hold a comma."""
 
 
@@ -29,11 +29,13 @@ def parse(name: str, form: str, text: Any) -> Any:
             return items
         if form == "A:B,C:D":
             return [tuple(item.split(":")) for item in items]
+        if form == "P=A|B,...":
+            return {parent: below.split("|") for parent, below in (item.split("=", 1) for item in items)}
         if form == "SHARES" and "=" not in text:
             return [float(item) for item in items]
         return {key: float(number) for key, number in (item.rsplit("=", 1) for item in items)}
     except ValueError:
-        example = "0.9,0.1 or ham=0.9,spam=0.1" if form == "SHARES" else "lf_a=0.9,lf_b=0.7"
+        example = {"SHARES": "0.9,0.1 or ham=0.9,spam=0.1", "LF=P,...": "lf_a=0.9,lf_b=0.7"}.get(form, "pet=cat|dog")
         raise OptionError(f"{flag(name)} is written like {example}, not {text!r}.") from None
 
 

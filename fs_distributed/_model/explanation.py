@@ -32,12 +32,21 @@ def explain(scorer: Scorer, votes: Votes) -> pd.DataFrame:
     table, (lf, voted), classes = scorer.table(block.keys), scorer.indexes(block.keys), scorer.label_space.classes
     cast = voted != ABSTAIN
     scores = np.vstack([scorer.bias, table[cast, :-1]])
+    names = [scorer.lfs[i] for i in lf[cast]]
+    shown = [
+        scorer.label_space.spelled(i) if i < scorer.key_of.shape[1] else key[1]
+        for key, i in zip(block.keys, voted, strict=True)
+        if i != ABSTAIN
+    ]
+    if scorer.grouping and votes.groups:
+        added, group = np.zeros((len(classes), 1)), votes.groups.among(scorer.grouping.slots)
+        scorer.grouping.add(block.one_hot(), lf, scorer.lines(block.keys), group, added)
+        scores, names, shown = np.vstack([scores, added.T]), [*names, "(group)"], [*shown, None]
     if not cast.any() and scorer.default_probabilities is not None:
         scores[0] = probabilities[:, 0] if scorer.vote_shares else np.log(probabilities[:, 0])
     if not scorer.vote_shares:
         scores -= scores.mean(axis=1, keepdims=True)  # Only differences between classes matter.
-    index = pd.Index(["(prior)", *(scorer.lfs[i] for i in lf[cast]), "(probability)"], name="lf")
+    index = pd.Index(["(prior)", *names, "(probability)"], name="lf")
     frame = pd.DataFrame(np.vstack([scores, probabilities.T]), index=index, columns=list(classes))
-    names = pd.Series([None, *(classes[i] for i in voted[cast]), None], index=index, dtype=object)
-    frame.insert(0, "vote", names, allow_duplicates=True)
+    frame.insert(0, "vote", pd.Series([None, *shown, None], index=index, dtype=object), allow_duplicates=True)
     return frame

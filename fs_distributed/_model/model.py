@@ -17,17 +17,20 @@ from fs_distributed._core.errors import ColumnError, OptionError, listed
 from fs_distributed._core.files import PathLike, locate, parsing
 from fs_distributed._core.label_space import LabelSpace
 from fs_distributed._core.statistics import key_table
+from fs_distributed._core.symbols import Symbol
 from fs_distributed._core.values import Value
 from fs_distributed._core.votes.blocks import Votes
-from fs_distributed._core.votes.columns import find_columns, numbered
-from fs_distributed._core.votes.lists import list_name
+from fs_distributed._core.votes.columns import Selection, find_columns, numbered, vote_columns
+from fs_distributed._core.votes.nested import nested_name
 from fs_distributed._core.votes.ordered import SequenceColumns
-from fs_distributed._core.votes.reading import read_votes
+from fs_distributed._core.votes.reading import VoteColumns
+from fs_distributed._core.votes.soft import SoftLF
 from fs_distributed._core.votes.tables import Table, as_table, column_names
 from fs_distributed._model import model_file
 from fs_distributed._model.chain import Chain, ChainScorer
 from fs_distributed._model.decision import Decision
 from fs_distributed._model.estimate import Estimate
+from fs_distributed._model.grouping import Grouping
 from fs_distributed._model.profile import Profile
 from fs_distributed._model.scorer import Labels, Scorer, normalise
 from fs_distributed._model.summary import Summary
@@ -67,7 +70,7 @@ class LabelModel:
     label_space: LabelSpace
     key_lf: Ints
     key_class: Ints
-    """The LF and the class of each line of `estimate.scores`."""
+    """The LF and the class or symbol of each line of `estimate.scores`."""
     estimate: Estimate
     profile: Profile
     method: str
@@ -80,9 +83,13 @@ class LabelModel:
     """Those of a row that gets `default_class`. Without them, it has the probabilities of the bias alone."""
     supervision: Supervision | None = None
     decision: Decision | None = None
+    soft: tuple[SoftLF, ...] = ()
+    grouping: Grouping | None = None
 
     def __post_init__(self) -> None:
-        for holder in filter(None, (self, self.estimate, self.profile, self.chain, self.supervision, self.decision)):
+        for holder in filter(
+            None, (self, self.estimate, self.profile, self.chain, self.supervision, self.decision, self.grouping)
+        ):
             for array in vars(holder).values():
                 if isinstance(array, np.ndarray):
                     array.flags.writeable = False
@@ -129,13 +136,33 @@ class LabelModel:
         """For a sequence model, P(class of the next row | class of this row)."""
         return self.chain.transitions if self.chain else None
 
+    @property
+    def groups(self) -> pd.DataFrame | None:
+        """Of a fit with `by`, a row per group: its rows, each class's share and each LF's accuracy."""
+        import pandas as pd
+
+        if (own := self.grouping) is None:
+            return None
+        names = ["rows", *(f"share of {name}" for name in self.classes), *self.lfs]
+        figures = np.column_stack([own.n_rows, own.class_balance, own.accuracies])
+        return pd.DataFrame(figures, pd.Index(own.names, name=own.column), names)
+
+    @property
+    def key_members(self) -> Floats:
+        return self.label_space.members[self.key_class]
+
     @cached_property
     def scorer(self) -> Scorer:
         """The part of the model that labels rows."""
-        solved, key_of = self.estimate, key_table(self.key_lf, self.key_class, len(self.lfs), len(self.classes))
+        solved, key_of = (
+            self.estimate,
+            key_table(self.key_lf, self.key_class, len(self.lfs), len(self.label_space.members)),
+        )
         default = None if self.default_class is None else self.classes.index(self.default_class)
         table = key_of, solved.scores, solved.unseen_weights, solved.bias, solved.vote_shares
-        return Scorer(self.lfs, self.label_space, *table, default, self.default_probabilities, self.decision)
+        return Scorer(
+            self.lfs, self.label_space, *table, default, self.default_probabilities, self.decision, self.grouping
+        )
 
     @property
     def _summary(self) -> Summary:
@@ -171,16 +198,30 @@ class LabelModel:
         if self.chain is None:
             return self.scorer.label(self._read(table), threaded=True, **wanted)
         available, order = column_names(table), (self.chain.sequence, self.chain.order_by)
-        columns = SequenceColumns.find(available, self.vote_columns(available), self.lfs, *order)
+        columns = SequenceColumns.find(available, self.vote_columns(available).votes, self.lfs, *order)
         return self.chain_scorer().label(columns.read(table))
 
     def _read(self, table: Table) -> Votes:
-        return read_votes(table, self.vote_columns(column_names(table)), self.lfs)
+        return self.vote_columns(column_names(table)).read(table)
 
-    def vote_columns(self, available: Sequence[Any]) -> list[Any]:
+    def vote_columns(self, available: Sequence[Any], lfs: Selection = None, by: Any = None) -> VoteColumns:
+        if self.grouping:
+            (by,) = find_columns(available, [by or self.grouping.column], "The model needs the groups")
+        if self.soft:
+            votes = find_columns(available, self._column_names, "The model needs the column")
+        else:
+            votes = self._plain_columns(available if lfs is None else vote_columns(available, lfs))
+        return VoteColumns(votes, self.lfs, None, self.soft, by, self.abstain)
+
+    @property
+    def _column_names(self) -> list[str]:
+        soft = {lf.name: lf.columns for lf in self.soft}
+        return [column for lf in self.lfs for column in soft.get(lf, [lf])]
+
+    def _plain_columns(self, available: Sequence[Any]) -> list[Any]:
         # By name, or by position where the columns have only numbers.
-        if (name := list_name(self.lfs)) and self.lfs[0] not in available and not numbered(available):
-            return find_columns(available, [name], "The model needs the list of votes")
+        if (name := nested_name(self.lfs)) and self.lfs[0] not in available and not numbered(available):
+            return find_columns(available, [name], "The model needs the column of votes")
         if not numbered(available) or numbered(self.lfs):
             if numbered(available) and self.lfs == tuple(map(str, range(len(self.lfs)))):
                 self._check_width(available)
@@ -215,7 +256,7 @@ class LabelModel:
         """What the prior and each vote of one row add to each class's score. `row` may be a list or a dict."""
         from fs_distributed._model.explanation import as_row, explain
 
-        return explain(self.scorer, self._read(as_row(row, self.lfs)))
+        return explain(self.scorer, self._read(as_row(row, self._column_names)))
 
     def __repr__(self) -> str:
         balance = listed([round(share, 3) for share in self.class_balance.tolist()])
@@ -250,8 +291,13 @@ class LabelModel:
         with parsing(source, "model"):
             fields = asdict(model_file.parse(content, source))
             parts = {"label_space": LabelSpace, "estimate": Estimate, "profile": Profile, "chain": Chain}
-            parts |= {"supervision": Supervision, "decision": Decision}
+            parts |= {"supervision": Supervision, "decision": Decision, "grouping": Grouping}
             made = {name: fields[name] and kind(**asdict(fields[name])) for name, kind in parts.items()}
             if kept := made["supervision"]:
                 made["supervision"] = replace(kept, start=Estimate(**asdict(kept.start)))
+            symbols = tuple(Symbol(*symbol) for symbol in made["label_space"].symbols)
+            made |= {
+                "label_space": replace(made["label_space"], symbols=symbols),
+                "soft": tuple(SoftLF(*lf) for lf in fields["soft"]),
+            }
             return LabelModel(**fields | made)

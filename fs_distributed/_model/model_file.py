@@ -22,6 +22,9 @@ class LabelSpaceSchema(msgspec.Struct, omit_defaults=True):
     abstain: int | str | None
     reason: str
     on_unknown: Literal["raise", "abstain"] = "raise"
+    hierarchy: tuple[tuple[int | str, tuple[int | str, ...]], ...] = ()
+    symbols: tuple[tuple[tuple[int, ...], float | None], ...] = ()
+    reads_sets: bool = False
 
 
 class EstimateSchema(msgspec.Struct):
@@ -68,6 +71,18 @@ class DecisionSchema(msgspec.Struct):
     coverage: float
 
 
+class GroupingSchema(msgspec.Struct):
+    column: str
+    names: tuple[str, ...]
+    n_rows: ndarray
+    class_balance: ndarray
+    accuracies: ndarray
+    shifts: ndarray
+    slopes: ndarray
+    offsets: ndarray
+    bias: ndarray
+
+
 class ChainSchema(msgspec.Struct):
     sequence: int | str | None
     order_by: int | str
@@ -90,6 +105,8 @@ class ModelSchema(msgspec.Struct, rename={"label_space": "reading"}):
     default_probabilities: ndarray | None = None
     supervision: SupervisionSchema | None = None
     decision: DecisionSchema | None = None
+    soft: tuple[tuple[str, tuple[str, ...], tuple[str, ...]], ...] = ()
+    grouping: GroupingSchema | None = None
 
 
 def to_json(model: Any) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The label step: look-up, sum, softmax and decision. It is all of a model that the workers need."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
@@ -7,13 +8,14 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from fs_distributed._core.arrays import Array, Floats, Ints, share
-from fs_distributed._core.errors import VoteError
+from fs_distributed._core.errors import FlyingSquidWarning, VoteError, listed
 from fs_distributed._core.kernels.label import decide
 from fs_distributed._core.label_space import ABSTAIN, LabelSpace
 from fs_distributed._core.values import Key, raise_rejected
 from fs_distributed._core.votes.blocks import Block, Votes
 from fs_distributed._core.votes.threads import over_rows
 from fs_distributed._model.decision import Decision
+from fs_distributed._model.grouping import Grouping
 
 
 class Labels(NamedTuple):
@@ -61,7 +63,7 @@ class Scorer:
     lfs: tuple[str, ...]
     label_space: LabelSpace
     key_of: Ints
-    """(LFs, classes): the line of `scores` for that vote, or -1 for the LF's entry of `unseen_weights`."""
+    """(LFs, classes and symbols): the line of `scores` for that vote, or -1 for the LF's entry of `unseen_weights`."""
     scores: Floats
     unseen_weights: Floats
     bias: Floats
@@ -69,6 +71,7 @@ class Scorer:
     default_class: int | None = None
     default_probabilities: Floats | None = None
     decision: Decision | None = None
+    grouping: Grouping | None = None
 
     @staticmethod
     def majority(lfs: tuple[str, ...], space: LabelSpace) -> Scorer:
@@ -79,9 +82,17 @@ class Scorer:
         """With those of these LFs that the model lacks. Their votes weigh what a first vote of its median LF would."""
         if not (new := sorted(set(lfs) - set(self.lfs))):
             return self
-        key_of = np.vstack([self.key_of, np.full((len(new), len(self.bias)), -1)])
+        key_of = np.vstack([self.key_of, np.full((len(new), self.key_of.shape[1]), -1)])
         weights = np.append(self.unseen_weights, [np.median(self.unseen_weights)] * len(new))
         return replace(self, lfs=(*self.lfs, *new), key_of=key_of, unseen_weights=weights)
+
+    def welcoming(self, lfs: Iterable[str]) -> Scorer:
+        # `admitting`, for votes that are about to be labeled.
+        if new := (wider := self.admitting(lfs)).lfs[len(self.lfs) :]:
+            warnings.warn(
+                f"These sources are new to the model, and vote with the prior: {listed(new)}.", FlyingSquidWarning, 2
+            )
+        return wider
 
     def table(self, keys: Sequence[Key]) -> Floats:
         """For each (LF, value), a line of what it adds to each class, and then 1 if it is a vote at all."""
@@ -97,11 +108,18 @@ class Scorer:
 
     def _table(self, keys: Sequence[Key]) -> Floats:
         lf, voted = self.indexes(keys)
-        line, table = self.key_of[lf, voted], np.zeros((len(keys), len(self.bias) + 1))
-        cast = table[:, -1] = voted != ABSTAIN
-        seen, unseen = cast & (line >= 0), cast & (line < 0)
-        table[seen, :-1], table[unseen, voted[unseen]] = self.scores[line[seen]], self.unseen_weights[lf[unseen]]
+        line, table = self.lines(keys), np.zeros((len(keys), len(self.bias) + 1))
+        table[:, -1], (unseen,) = voted != ABSTAIN, np.nonzero((voted != ABSTAIN) & (line < 0))
+        table[line >= 0, :-1] = self.scores[line[line >= 0]]
+        if len(unseen):
+            stated = self.label_space.observe([keys[index] for index in unseen])[1]
+            table[unseen, :-1] = self.unseen_weights[lf[unseen], None] * stated
         return table
+
+    def lines(self, keys: Sequence[Key]) -> Ints:
+        # Each key's line of `scores`. An abstention has -1, as has a vote that the model never saw.
+        (lf, voted), width = self.indexes(keys), self.key_of.shape[1]
+        return np.where((voted != ABSTAIN) & (voted < width), self.key_of[lf, voted % width], -1)
 
     def indexes(self, keys: Sequence[Key]) -> Ints:
         # Each key's LF and class.
@@ -123,14 +141,20 @@ class Scorer:
     def blocks(self, votes: Votes, start: int, stop: int) -> Iterator[tuple[slice, Block, Array, Array]]:
         # Each block with its rows, probabilities and numbers of votes. The arrays are reused for the next.
         scores, n_votes = np.empty(0), np.empty(0, np.int32)
+        groups = votes.groups.among(self.grouping.slots) if self.grouping and votes.groups else None
         for block in votes.blocks(self.label_space.abstain, start, stop, len(self.bias)):
             raise_rejected(block.rejected)
             if len(n_votes) != block.n_rows:
                 scores, n_votes = np.empty((len(self.bias), block.n_rows)), np.empty(block.n_rows, np.int32)
             block.score(self.table(block.keys), self.bias, scores, n_votes, relative=not self.vote_shares)
+            rows = slice(start, start := start + block.n_rows)
+            if self.grouping and groups is not None:
+                self.grouping.add(
+                    block.one_hot(), self.indexes(block.keys)[0], self.lines(block.keys), groups[rows], scores
+                )
             normalise(scores, self.vote_shares)
             self.fill_default(scores, n_votes)
-            yield slice(start, start := start + block.n_rows), block, scores, n_votes
+            yield rows, block, scores, n_votes
 
     def fill_default(self, probabilities: Array, n_votes: Array) -> None:
         if self.default_probabilities is not None:
@@ -155,6 +179,8 @@ class Scorer:
 
     def label(self, votes: Votes, *, probabilities: bool = True, decide: bool = True, threaded: bool = False) -> Labels:
         # What is not asked for is left unwritten, and so costs no memory.
+        if (wider := self.welcoming(votes.lfs)) is not self:
+            return wider.label(votes, probabilities=probabilities, decide=decide, threaded=threaded)
         n, kept = votes.n_rows, np.empty((len(self.bias), votes.n_rows * probabilities))
         labels = Labels(kept, np.empty(n, np.int16), np.empty(n), np.empty(n, np.int32))
 

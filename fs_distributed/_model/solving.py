@@ -14,9 +14,12 @@ from fs_distributed._core.errors import NotEnoughDataError, OptionError, listed
 from fs_distributed._core.label_space import LabelSpace
 from fs_distributed._core.options import GoalOptions, SolveOptions, choice, only
 from fs_distributed._core.statistics import SufficientStatistics
+from fs_distributed._core.symbols import as_hierarchy
 from fs_distributed._core.votes.columns import normal_name
 from fs_distributed._model.estimate import Estimate, Priors
 from fs_distributed._model.estimators import check_limits, find_estimator
+from fs_distributed._model.estimators.symbols import estimate_symbols
+from fs_distributed._model.estimators.symbols.groups import estimate_groups
 from fs_distributed._model.model import LabelModel
 from fs_distributed._model.profile import Profile
 from fs_distributed._model.transitions import estimate_chain
@@ -30,6 +33,7 @@ def check_solve_options(options: SolveOptions, has_truth: bool = True) -> None:
     """What can be refused before any row is read."""
     find_estimator(options.get("method", "auto"))
     _on_unknown(options)
+    as_hierarchy(options.get("hierarchy"))
     if (balance := options.get("class_balance")) is not None:
         _shares(balance)
     if (goal := options.get("optimize")) is not None:
@@ -56,21 +60,40 @@ def solve_quietly(counts: VoteCounts, options: SolveOptions) -> LabelModel:
         prior_accuracies=_accuracies(counts.lfs, "prior_accuracies", options.get("prior_accuracies")),
         fixed_accuracies=_accuracies(counts.lfs, "fixed_accuracies", options.get("fixed_accuracies")),
     )
-    default = stats.silent_class if method == "auto" else None
+    default = stats.silent_class if method == "auto" and not space.symbols else None
     if (name := options.get("default_class")) is not None:
         default = space.option_class("default_class", name)
     check_limits(stats, method)
     _log.info("Solving %d LFs and %d classes with %s", stats.n_lfs, stats.n_classes, method)
-    if not isinstance(solved := estimator(stats, priors), Estimate):
+    by_symbol = counts.statistics(space, by_symbol=True) if space.symbols else stats
+    if (space.symbols or counts.groups) and counts.lagged:
+        raise OptionError("Sequences take plain votes, and these hold sets or parents. Drop order_by=.")
+    if (counts.groups and method != "auto") or (space.symbols and method not in ("auto", "majority")):
+        raise OptionError(f"method={method!r} takes plain votes in one group. Use auto for sets, soft= and by=.")
+    solved = (
+        estimate_symbols(by_symbol, space, priors, counts.long)
+        if space.symbols and method == "auto"
+        else estimator(stats, priors)
+    )
+    if not isinstance(solved, Estimate):
         raise OptionError(f"The estimator {method} must return an Estimate, not a {type(solved).__name__}.")
-    solved = solved.checked(stats)
+    if not space.symbols:
+        solved = solved.checked(stats)
+    elif method == "majority":
+        solved = replace(
+            solved, scores=space.stated[by_symbol.key_class] * solved.unseen_weights[by_symbol.key_lf, None]
+        )
+    grouping = None
+    if counts.groups and counts.groups.names:
+        is_supervised = bool(counts.truth and counts.truth.values)
+        grouping = estimate_groups(counts.groups, by_symbol, space, priors, solved, counts.long, is_supervised)
     if options.get("classes") is None and counts.abstain is not None and _zero_may_abstain(stats):
         solved = replace(solved, notes=(*solved.notes, _ZERO_NOTE))
     model = LabelModel(
         lfs=counts.lfs,
         label_space=space,
-        key_lf=stats.key_lf,
-        key_class=stats.key_class,
+        key_lf=by_symbol.key_lf,
+        key_class=by_symbol.key_class,
         estimate=solved,
         profile=Profile.of(
             stats, solved.accuracies, tuple(sorted({*priors.prior_accuracies, *priors.fixed_accuracies}))
@@ -80,12 +103,15 @@ def solve_quietly(counts: VoteCounts, options: SolveOptions) -> LabelModel:
         columns=counts.columns,
         default_class=None if default is None else space.classes[default],
         chain=counts.lagged and estimate_chain(stats, solved, counts.lagged, space),
+        soft=counts.soft,
+        grouping=grouping,
     )
     return supervise(model.with_estimate(solved), counts, priors, only(options, GoalOptions))
 
 
 def label_space_of(counts: VoteCounts, options: SolveOptions) -> LabelSpace:
-    return replace(counts.checked().label_space(options.get("classes")), on_unknown=_on_unknown(options))
+    hierarchy = as_hierarchy(options.get("hierarchy"))
+    return replace(counts.checked().label_space(options.get("classes"), hierarchy), on_unknown=_on_unknown(options))
 
 
 def _zero_may_abstain(stats: SufficientStatistics) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
-from fs_distributed._core.arrays import Floats, share
+from fs_distributed._core.arrays import Floats, normalised, share
 from fs_distributed._model.accuracy import DOUBTS, Beta, Clues, Doubts
 from fs_distributed._model.estimate import Estimate
 from fs_distributed._model.profile import Profile
@@ -27,7 +27,9 @@ def _two(lines: Floats | None, none: Floats) -> tuple[Floats, Floats]:
 class Summary:
     def __init__(self, profile: Profile, scorer: Scorer, estimate: Estimate, doubts: Doubts = DOUBTS) -> None:
         self._profile, self._scorer, self._estimate, self._doubts = profile, scorer, estimate, doubts
-        self._named, none = scorer.key_of >= 0, np.zeros(len(scorer.lfs))
+        self._named, self._members, none = scorer.key_of >= 0, scorer.label_space.members, np.zeros(len(scorer.lfs))
+        self._guess = share(self._named @ self._members.mean(axis=1), self._named.sum(axis=1))
+        """How often its votes would be right if all classes were as common."""
         self._true_votes, self._true_right = _two(profile.truth, none)
         self._labels = self._true_votes * profile.truth_is_fair
         self._agreement, self._checked = _two(profile.agreement, none)
@@ -36,7 +38,9 @@ class Summary:
     @cached_property
     def clues(self) -> Clues:
         # Guessing among an LF's own classes is right as often as those classes occur.
-        chance = share(self._named @ self._estimate.class_balance, self._named.sum(axis=1)).clip(1e-3, 1 - 1e-3)
+        chance = share(self._named @ self._members @ self._estimate.class_balance, self._named.sum(axis=1)).clip(
+            1e-3, 1 - 1e-3
+        )
         trust, one_sided = np.full(len(chance), self._estimate.trust or 0.0), self._named.sum(axis=1) == 1
         own = self._estimate.accuracies, self._profile.accuracy_error
         return Clues(*own, trust, chance, one_sided * 1.0, self._agreement, self._checked)
@@ -64,21 +68,22 @@ class Summary:
 
     def rows(self) -> Iterator[dict[str, Any]]:
         """Unknown figures are NaN."""
-        profile, scorer, k, accuracies = self._profile, self._scorer, len(self._scorer.bias), self.accuracies
+        profile, scorer, accuracies = self._profile, self._scorer, self.accuracies
         low, high = self.interval
         # A model of format version 1 has no figure of agreement, so there any overlap is taken for a check.
         checked = self._checked >= _CHECKED if profile.agreement is not None else profile.overlap > 0
         told = checked | self._given | ((self.clues.trust > 0.5) & (profile.accuracy_error < 0.2))
-        sure = self.belief.chance_above(np.maximum(self.clues.chance, 1 / k)) >= _SURE
+        sure = self.belief.chance_above(np.maximum(self.clues.chance, self._guess)) >= _SURE
         for lf, name in enumerate(scorer.lfs):
             (voted,) = np.nonzero(self._named[lf])
             keys, true_votes = scorer.key_of[lf, voted], float(self._true_votes[lf])
-            log_odds = (k * scorer.scores[keys, voted].sum() - scorer.scores[keys].sum()) / (k - 1)
+            members = self._members[voted]
+            log_odds = (scorer.scores[keys] * (normalised(members) - normalised(1 - members))).sum()
             judged = told[lf] or self._labels[lf] >= _FEW_LABELS
             flags, verdict = self._judge(lf, judged, sure[lf])
             yield {
                 "lf": name,
-                "classes": [scorer.label_space.classes[index] for index in voted],
+                "classes": [scorer.label_space.classes[index] for index in np.flatnonzero(members.any(axis=0))],
                 "coverage": float(profile.coverage[lf]),
                 "overlap": float(profile.overlap[lf]),
                 "conflict": float(profile.conflict[lf]),
@@ -106,7 +111,7 @@ class Summary:
             flags, verdict = ["worse-than-chance"], "fix"
         elif (judged and over_chance <= _NEAR_CHANCE) or refuted:
             flags, verdict = ["near-chance"], "drop"
-        elif judged and accuracy <= logit(1 / len(self._scorer.bias)) + _NEAR_CHANCE / 2:
+        elif judged and accuracy <= logit(self._guess[lf]) + _NEAR_CHANCE / 2:
             flags, verdict = ["mostly-wrong"], "fix"
         if (original := self._profile.duplicate_of[lf]) >= 0:
             return [*flags, f"duplicate of {self._scorer.lfs[original]}"], f"copy of {self._scorer.lfs[original]}"

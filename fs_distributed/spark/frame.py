@@ -16,6 +16,7 @@ from fs_distributed._core.counting import count_stream, count_weighted
 from fs_distributed._core.counts import VoteCounts, merge
 from fs_distributed._core.values import Abstain, as_vote
 from fs_distributed._core.votes.dense import DenseVotes
+from fs_distributed._core.votes.reading import VoteColumns
 from fs_distributed._core.votes.tables import append_columns, to_pandas
 from fs_distributed._core.votes.truth import TruthSource
 from fs_distributed._jobs.tables.json_values import JSON_MARK, is_json
@@ -103,14 +104,13 @@ class SparkFrame(Frame):
         kinds = {field.name: field.dataType for field in self.native.schema.fields}
         return plain, Packing.plan(lfs, names, [kinds[column] for column in columns], abstain, pack)
 
-    def count(
-        self, columns: Sequence[Any], lfs: Sequence[str], abstain: Abstain, max_work: float, truth: TruthSource | None
-    ) -> VoteCounts:
-        if len(columns) == 1:  # There is nothing to pack, and it may be a list of votes.
-            return super().count(columns, lfs, abstain, max_work, truth)
+    def count(self, columns: VoteColumns, max_work: float) -> VoteCounts:
+        if not columns.is_plain:
+            return super().count(columns, max_work)
+        lfs, abstain, truth = columns.lfs, columns.abstain, columns.truth
 
         def counted(pack: bool) -> VoteCounts:
-            plain, packing = self._packing(columns, lfs, abstain, pack)
+            plain, packing = self._packing(columns.votes, lfs, abstain, pack)
             expressions = [*packing.expressions(), *self._plain(truth.columns if truth else [])[1]]
             packed = plain.selectExpr(*(f"{expression} AS v{index}" for index, expression in enumerate(expressions)))
             read = partial(_crossed_votes, packing, truth)
@@ -126,12 +126,12 @@ class SparkFrame(Frame):
             return counted(pack=True)
         return counted(pack=False)
 
-    def label(self, columns: Sequence[Any], scorer: Scorer, output: Output) -> Frame:
-        if len(columns) == 1:
+    def label(self, columns: VoteColumns, scorer: Scorer, output: Output) -> Frame:
+        if not columns.is_plain or scorer.label_space.reads_sets:
             return super().label(columns, scorer, output)
         pack = all(fits(vote) or isinstance(vote, str) for vote in map(as_vote, scorer.label_space.classes))
         pack &= scorer.label_space.on_unknown == "raise"
-        plain, packing = self._packing(columns, scorer.lfs, scorer.label_space.abstain, pack)
+        plain, packing = self._packing(columns.votes, scorer.lfs, scorer.label_space.abstain, pack)
         if can_score(scorer, packing.kinds):
             labeled = score(plain, packing.names, packing.kinds, scorer, output)
             return SparkFrame(labeled.toDF(*self.columns, *output.schema.names))

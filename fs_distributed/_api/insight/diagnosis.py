@@ -79,12 +79,12 @@ def class_rows(model: LabelModel, folds: Sequence[tuple[Examples, Scorer]]) -> I
         true_rows += np.bincount(held.truth, held.counts, k)
         found += np.bincount(held.truth, held.counts * (held.label(scorer).chosen == held.truth), k)
     by_truth *= model.profile.truth_is_fair
-    right, cast = by_truth[np.arange(len(by_truth)), model.key_class], by_truth.sum(axis=1)
+    right, cast = (by_truth * model.key_members).sum(axis=1), by_truth.sum(axis=1)
     precision = (right + _LF_VOTES * model.accuracies.to_numpy()[model.key_lf]) / (cast + _LF_VOTES)
     judged = np.array([lf["verdict"] != CANNOT_TELL for lf in lfs])[model.key_lf]
     useless = np.array([lf["verdict"] in ("fix", "drop") for lf in lfs])[model.key_lf]
     for index, name in enumerate(model.classes):
-        own = model.key_class == index
+        own = model.key_members[:, index] > 0
         verdict = "only weak LFs" if judged[own].all() else CANNOT_TELL
         verdict = "covered" if (own & judged & ~useless & (precision >= _WEAK)).any() else verdict
         yield {
@@ -113,13 +113,16 @@ def worst_conflicts(
 def _examples(model: LabelModel, pool: Pool, names: tuple[str, str], n_rows: int) -> Iterator[dict[str, Any]]:
     votes, labels = _one_hot(model, pool), model.scorer.label(pool.votes, probabilities=False)
     one, other = (votes @ ((model.key_class + 1) * (model.key_lf == model.lfs.index(name))) - 1 for name in names)
-    (rows,) = np.nonzero((one >= 0) & (other >= 0) & (one != other))
+    members = model.label_space.members
+    (rows,) = np.nonzero(
+        (one >= 0) & (other >= 0) & ~(members[one.astype(int)] * members[other.astype(int)]).any(axis=1)
+    )
     truth = true_classes(model.label_space, pool.votes.truth) if pool.votes.truth else np.full(len(one), -1)
     classes = [*model.classes, None]
     for row in rows[np.lexsort((labels.confidence[rows], truth[rows] < 0))][:n_rows]:
         yield {
             "cells": pool.items.iloc[[row]].to_dict("records")[0] if len(pool.items.columns) else {},
-            "votes": [classes[int(one[row])], classes[int(other[row])]],
+            "votes": [model.label_space.spelled(int(vote[row])) for vote in (one, other)],
             "label": classes[labels.chosen[row]],
             "confidence": float(labels.confidence[row]),
             "truth": classes[truth[row]],

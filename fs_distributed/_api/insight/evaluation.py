@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from math import inf, isclose
@@ -23,8 +24,8 @@ from fs_distributed._core.files import PathLike
 from fs_distributed._core.label_space import ABSTAIN, LabelSpace
 from fs_distributed._core.options import PREFIX, FitOptions, MethodOptions, SolveOptions, only, takes
 from fs_distributed._core.values import as_vote
-from fs_distributed._core.votes.columns import find_columns, is_vote_name, vote_columns
-from fs_distributed._core.votes.reading import read_votes
+from fs_distributed._core.votes.columns import find_columns, is_vote_name
+from fs_distributed._core.votes.reading import VoteColumns
 from fs_distributed._core.votes.tables import Table, arrow_column, take_rows
 from fs_distributed._core.votes.truth import TruthSource
 from fs_distributed._model.model import LabelModel
@@ -37,7 +38,7 @@ from fs_distributed._model.truth.supervising import fitted_among, out_of_fold
 _MAYBE_SEEN = (
     "The model was fitted on true labels, and some of these may be among them. If so, the scores are too high."
 )
-_ROW_BY_ROW = "These scores leave out what a row gains from its neighbours. `evaluate` on the output includes that."
+_ROW_BY_ROW = "These scores leave out what a row gains from its neighbours or its group. `evaluate` includes that."
 _OTHER_MODEL = "The labels are not those of a fit with these options. Pass model=, to score it out of fold if need be."
 
 
@@ -49,8 +50,7 @@ class _Plan:
     n_votes: Any
     confidence: Any
     probabilities: Sequence[Any]
-    votes: Sequence[Any]
-    lfs: tuple[str, ...]
+    votes: VoteColumns | None
 
 
 @takes(FitOptions)
@@ -85,23 +85,24 @@ def evaluate(
     available, start = [name for name in frame.columns if name not in truth.columns], f"{prefix}proba_"
     own = find_columns(available, [prefix + name for name in ("label", "n_votes", "confidence")], "evaluate() needs")
     names = [str(column).removeprefix(start) for column in available if str(column).startswith(start)]
-    has_votes = options.get("lfs") is not None or any(map(is_vote_name, available))
+    has_votes = any(options.get(name) is not None for name in ("lfs", "soft")) or any(map(is_vote_name, available))
     model = model if model is None or isinstance(model, LabelModel) else LabelModel.load(model)
-    counts, votes, is_refitted = None, [], model is None and has_votes
+    counts, votes, is_refitted = None, None, model is None and has_votes
     if is_refitted:
         options.setdefault("classes", names or None)
         counts = steps.count_for(frame, options)
         model = solve_quietly(replace(counts, truth=None), only(options, MethodOptions))
     if model is None and not names:
         raise ColumnError("The frame has neither votes nor probabilities, so its classes are unknown. Pass model=.")
-    if model and (has_votes or set(model.lfs) <= set(map(str, available))):
-        votes = model.vote_columns(vote_columns(available, options.get("lfs") or model.lfs))
-        counts = counts or frame.count(votes, model.lfs, model.abstain, inf, truth).checked()
+    with suppress(*() if has_votes else [ColumnError]):  # An output need not keep its votes.
+        votes = model.vote_columns(available, options.get("lfs"), options.get("by")) if model else None
+    if votes and not counts:
+        counts = replace(frame.count(votes._replace(truth=truth, by=None), inf), soft=tuple(votes.soft)).checked()
     space = model.label_space if model else LabelSpace(tuple(map(as_vote, names)), None, "given")
     probabilities = find_columns(available, [f"{start}{name}" for name in space.classes if names], "evaluate() needs")
-    plan = _Plan(space, truth, own[0], own[1], own[2], probabilities, votes, model.lfs if model else ())
+    plan = _Plan(space, truth, own[0], own[1], own[2], probabilities, votes and votes._replace(by=None))
     total, notes = _tally_frame(frame, plan), list[str]()
-    if model and counts and is_refitted and not model.chain:
+    if model and counts and is_refitted and not (model.chain or model.grouping):
         model, notes = _maker(total, model, counts, options)
     evaluation = _evaluation(total, model, counts, notes)
     for note in evaluation.notes:
@@ -119,11 +120,12 @@ def folds_of(model: LabelModel, counts: VoteCounts) -> list[tuple[Examples, Scor
 def evaluate_folds(model: LabelModel, folds: Iterable[tuple[Examples, Scorer]]) -> Evaluation:
     assert model.supervision
     total = _tally_examples(model, folds, as_counted=False)
-    return _result(total, model, model.supervision.chosen, True, [_ROW_BY_ROW] * bool(model.chain))
+    return _result(total, model, model.supervision.chosen, True, [_ROW_BY_ROW] * bool(model.chain or model.grouping))
 
 
 def _tally_frame(frame: Frame, plan: _Plan) -> Tally:
-    columns = [*plan.truth.columns, plan.label, plan.n_votes, plan.confidence, *plan.probabilities, *plan.votes]
+    columns = [*plan.truth.columns, plan.label, plan.n_votes, plan.confidence, *plan.probabilities]
+    columns += plan.votes.needed if plan.votes else []
     total = frame.reduce(list(dict.fromkeys(columns)), partial(_tally_part, plan), add_tallies)
     if not total or not total["model bands"][0].sum():
         raise NotEnoughDataError(f"No row has both a vote and a true class in {plan.truth.name!r}.")
@@ -147,26 +149,27 @@ def _tally_part(plan: _Plan, part: Table) -> Tally:
     labels = Labels(probabilities, chosen, numbers(plan.confidence), numbers(plan.n_votes))
     if not plan.votes:
         return tally(truth, np.ones(len(truth)), labels, None)
-    shares, by_lf = _read_votes(plan, part, truth)
+    shares, by_lf = _read_votes(plan.votes, plan.label_space, part, truth)
     return tally(truth, np.ones(len(truth)), labels, shares) | {"lfs": by_lf}
 
 
-def _read_votes(plan: _Plan, part: Table, truth: Array) -> tuple[Floats, Floats]:
+def _read_votes(columns: VoteColumns, space: LabelSpace, part: Table, truth: Array) -> tuple[Floats, Floats]:
     """Each row's vote shares, and each LF's votes and right votes."""
-    majority = Scorer.majority(plan.lfs, plan.label_space)
-    shares, per_lf = np.empty((len(majority.bias), len(truth))), np.zeros((2, len(plan.lfs)))
-    for rows, block, scores, _ in majority.blocks(read_votes(part, plan.votes, plan.lfs), 0, len(truth)):
-        shares[:, rows] = scores
-        (lf, voted), by_truth = majority.indexes(block.keys), block.one_hot().T @ np.eye(len(shares))[truth[rows]]
-        for line, per_key in enumerate((block.key_counts, by_truth[np.arange(len(lf)), voted])):
-            per_lf[line] += np.bincount(lf, per_key * (voted != ABSTAIN), len(plan.lfs))
+    votes, n_lfs = columns.read(part), len(columns.lfs)
+    majority = Scorer.majority(tuple(columns.lfs), space).admitting(votes.lfs)
+    shares, per_lf = np.empty((len(majority.bias), len(truth))), np.zeros((2, n_lfs))
+    for rows, block, scores, _ in majority.blocks(votes, 0, len(truth)):
+        shares[:, rows], members = scores, space.observe(block.keys)[0]
+        lf, by_truth = majority.indexes(block.keys)[0], block.one_hot().T @ np.eye(len(shares))[truth[rows]]
+        for line, per_key in enumerate((block.key_counts * members.any(axis=1), (by_truth * members).sum(axis=1))):
+            per_lf[line] += np.bincount(lf, per_key, n_lfs)[:n_lfs]
     return shares, per_lf
 
 
 def _tally_examples(model: LabelModel, folds: Iterable[tuple[Examples, Scorer]], as_counted: bool = True) -> Tally:
     """Unless they are taken `as_counted`, the rows are weighed to stand for the table."""
-    k, tallies = len(model.classes), []
-    majority = replace(Scorer.majority(model.lfs, model.label_space), scores=np.eye(k)[model.key_class])
+    tallies = []
+    majority = replace(Scorer.majority(model.lfs, model.label_space), scores=model.label_space.stated[model.key_class])
     for rows, scorer in folds:
         weights = rows.counts if as_counted else rows.weights
         tallies.append(tally(rows.truth, weights, rows.label(scorer), rows.label(majority).probabilities))
@@ -200,7 +203,8 @@ def _evaluation(total: Tally, model: LabelModel | None, counts: VoteCounts | Non
         # What the model makes of the rows that it saw is exchanged for what it makes of them out of fold.
         seen = _tally_examples(model, [(fitted, model.scorer)])
         unseen = _tally_examples(model, out_of_fold(model, fitted))
-        exchanged = [name for name in seen if not (model.chain and name.endswith("bands"))]  # A chain has other bands.
+        has_other_bands = model.chain or model.grouping
+        exchanged = [name for name in seen if not (has_other_bands and name.endswith("bands"))]
         total = total | {name: total[name] + unseen[name] - seen[name] for name in exchanged if name in total}
         if fitted.counts.sum() >= examples.counts.sum():
             return _result(total, model, kept.chosen, True, notes)

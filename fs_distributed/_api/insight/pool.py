@@ -21,7 +21,6 @@ from fs_distributed._core.arrays import Array
 from fs_distributed._core.errors import OptionError
 from fs_distributed._core.label_space import ABSTAIN
 from fs_distributed._core.votes.blocks import Votes
-from fs_distributed._core.votes.reading import read_votes
 from fs_distributed._core.votes.tables import Table, arrow_column, take_rows, to_pandas
 from fs_distributed._model.model import LabelModel
 from fs_distributed._model.scorer import Scorer
@@ -44,17 +43,18 @@ def draw_pool(frame: Frame, model: LabelModel, options: Mapping[str, Any], size:
     truth = truth_of(frame, options)
     layout = steps.layout_of(options, truth)
     if isinstance(layout, Long):
-        columns = layout.columns(frame)._replace(truth=truth)
+        columns = layout.columns_for(frame, model)._replace(truth=truth)
         rows = _draw(frame, columns.needed, partial(_by_key, columns.item, seed), size)
         votes = layout.votes(columns, rows)
         return Pool(to_pandas(votes.items), votes)
     if not isinstance(layout, Wide):
         raise OptionError("Rows cannot be drawn through layout=. Reshape the table first.")
-    read = partial(read_votes, columns=layout.voting_columns(frame, model), lfs=model.lfs, truth=truth)
+    wide = layout.voting_columns(frame, model)
+    read = wide._replace(truth=truth).read
     rows = _draw(frame, frame.columns, partial(_at_random, read if new else None, model.scorer, seed), size)
     if sparse.issparse(frame.native):
-        return Pool(rows, read(sparse.csr_array(frame.native)[rows.index], truth=None))
-    return Pool(rows, read(rows, truth=truth if truth and truth.columns and len(rows) else None))
+        return Pool(rows, wide.read(sparse.csr_array(frame.native)[rows.index]))
+    return Pool(rows, read(rows) if truth and truth.columns and len(rows) else wide.read(rows))
 
 
 def is_new(votes: Votes, scorer: Scorer) -> Array:

@@ -25,7 +25,7 @@ class Sequences(Wide):
     order_by: Any = None
 
     def count(self, frame: Frame, abstain: Abstain) -> VoteCounts:
-        columns = SequenceColumns.find(frame.columns, *self._chosen(frame), self.sequence, self.order_by)
+        columns = SequenceColumns.find(frame.columns, *self._chosen(frame)[:2], self.sequence, self.order_by)
         columns = columns._replace(truth=self.truth)
         frame = frame.select(columns.needed)
         if self.sequence is None and not frame.whole:
@@ -34,7 +34,7 @@ class Sequences(Wide):
         return frame.shuffle([columns.sequence]).reduce(columns.needed, step, merge)
 
     def label(self, frame: Frame, model: LabelModel, output: Output) -> Frame:
-        scorer, votes = model.chain_scorer(), self.voting_columns(frame, model)
+        scorer, votes = model.chain_scorer(), self.voting_columns(frame, model).votes
         columns = SequenceColumns.find(frame.columns, votes, model.lfs, self.sequence, self.order_by)
         if self.sequence is None and not frame.whole:
             return chunks.label(frame, columns, scorer, output)

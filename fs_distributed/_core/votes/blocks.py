@@ -12,6 +12,7 @@ from fs_distributed._core.kernels.count import count_listed, count_planes, count
 from fs_distributed._core.kernels.label import add_by_key, add_scores
 from fs_distributed._core.kernels.simd import LANES
 from fs_distributed._core.values import Abstain, Key, value_order
+from fs_distributed._core.votes.row_groups import RowGroups
 from fs_distributed._core.votes.triples import MAX_TRIPLE_VALUES, Triples, count_triples
 from fs_distributed._core.votes.truth import TrueLabels
 
@@ -78,6 +79,7 @@ class Votes(ABC):
     long = False
     """Whether an LF that is not listed abstains, rather than does not exist."""
     truth: TrueLabels | None = None
+    groups: RowGroups | None = None
 
     @abstractmethod
     def blocks(self, abstain: Abstain, start: int, stop: int, n_classes: int = 1) -> Iterator[Block]:

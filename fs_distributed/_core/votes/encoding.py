@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fs_distributed._core.arrays import Array
 from fs_distributed._core.kernels.encode import OFFSET, for_kernel, look_up, narrow
+from fs_distributed._core.symbols import OR
 from fs_distributed._core.values import (
     MAX_VALUES,
     Abstain,
@@ -78,9 +80,11 @@ def _encode_chunk(chunk: pa.Array, silent: int, line: Array) -> bool:
 def encode_dictionary(column: Column, abstain: Abstain) -> Dictionary:
     """The general path: reads each distinct cell once. Raises NotAVoteError."""
     try:
-        indexes, distinct = factorize(column)
-    except TypeError, pa.ArrowNotImplementedError:
-        raise NotAVoteError("nested values. A vote is one integer, boolean or text; leave it out of lfs=") from None
+        indexes, distinct = factorize(_sets_as_text(column))
+    except TypeError, pa.ArrowException:
+        raise NotAVoteError(
+            "nested values. A vote is an integer, a boolean, text or a list of those; leave it out of lfs="
+        ) from None
     try:
         used = np.arange(len(distinct))
         votes = _votes(distinct, used)
@@ -97,6 +101,16 @@ def encode_dictionary(column: Column, abstain: Abstain) -> Dictionary:
     codes[used] = [code_of.get(vote, 0) for vote in votes]
     boolean = all(isinstance(as_truth(vote), bool) or is_missing(vote) for vote in cast)
     return Dictionary(look_up(codes, for_kernel(indexes)), values, boolean)
+
+
+def _sets_as_text(column: Column) -> Column:
+    """A list of classes is the vote that the class is one of them."""
+    if isinstance(column, np.ndarray) and column.dtype == object:
+        first = next((cell for cell in column if cell is not None and cell is not np.nan), None)
+        column = pa.array(column, from_pandas=True) if isinstance(first, list | tuple | set | np.ndarray) else column
+    if not isinstance(getattr(column, "type", None), pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        return column
+    return pc.binary_join(column.cast(pa.list_(pa.string())), OR)
 
 
 def _votes(distinct: Column, used: Array) -> list[Value | None]:

@@ -8,12 +8,15 @@ import pyarrow as pa
 
 from fs_distributed._core.arrays import Array
 from fs_distributed._core.errors import ColumnError, VoteError
+from fs_distributed._core.values import Abstain
 from fs_distributed._core.votes.columns import Selection, lf_name, matching
 from fs_distributed._core.votes.distinct import factorize
 from fs_distributed._core.votes.listed import ListedVotes
 from fs_distributed._core.votes.ordered import positions
+from fs_distributed._core.votes.row_groups import RowGroups
+from fs_distributed._core.votes.soft import SoftLF, as_symbols, probabilities
 from fs_distributed._core.votes.tables import Table, arrow_column, get_columns, take_rows
-from fs_distributed._core.votes.truth import TrueLabels, TruthSource
+from fs_distributed._core.votes.truth import TruthSource
 
 
 class LongColumns(NamedTuple):
@@ -22,10 +25,20 @@ class LongColumns(NamedTuple):
     vote: Any
     order_by: Any = None
     truth: TruthSource | None = None
+    soft: SoftLF | None = None
+    by: Any = None
+    abstain: Abstain = None
 
     @property
     def needed(self) -> list[Any]:
-        named = (*self.item, self.source, self.vote, self.order_by, *(self.truth.columns if self.truth else ()))
+        named = (
+            *self.item,
+            self.source,
+            self.vote,
+            self.order_by,
+            self.by,
+            *(self.truth.columns if self.truth else ()),
+        )
         return list(dict.fromkeys(name for name in named if name is not None))
 
 
@@ -36,11 +49,18 @@ class LongVotes(ListedVotes):
 
     def __init__(self, table: Table, columns: LongColumns, lfs: Selection, keep_last: bool) -> None:
         row, self.items = _items(table, columns.item)
-        self.truth = self._by_item(columns.truth.read(table), row) if columns.truth else None
+        if columns.truth:
+            truth = columns.truth.read(table)
+            self.truth = truth._replace(codes=self._by_item(truth.codes, row, repr(truth.name), "true labels"))
+        if columns.by is not None:
+            groups = RowGroups.read(table, columns.by)
+            self.groups = groups._replace(codes=self._by_item(groups.codes + 1, row, f"{columns.by!r}", "groups") - 1)
         source, sources = _distinct(table, columns.source)
         spelled = [lf_name(int(s) if isinstance(s, float) and s.is_integer() else s) for s in sources.tolist()]
         named = np.array([*map(bool, spelled), False])[source]
         (cells,) = get_columns(table, [columns.vote])
+        if columns.soft:
+            cells = as_symbols(columns.soft, [probabilities(table, columns.vote)], columns.abstain)
         if not named.all() and any(
             map(_is_filled, _distinct(take_rows(table, np.flatnonzero(~named)), columns.vote)[1])
         ):
@@ -55,13 +75,13 @@ class LongVotes(ListedVotes):
             row, lf, cells = row[kept], lf[kept], cells.take(kept)
         super().__init__(names, len(self.items), row, lf, cells, str(columns.vote))
 
-    def _by_item(self, truth: TrueLabels, item: Array) -> TrueLabels:
-        """Any of an item's rows may hold its true label."""
-        (known,), codes = np.nonzero(truth.codes), np.zeros(len(self.items), truth.codes.dtype)
-        codes[item[known]] = truth.codes[known]
-        if len(odd := known[codes[item[known]] != truth.codes[known]]):
-            raise VoteError(f"{truth.name!r} gives {self._row_name(item[odd[0]])} two true labels. Keep one.")
-        return truth._replace(codes=codes)
+    def _by_item(self, by_row: Array, item: Array, column: str, what: str) -> Array:
+        """Any of an item's rows may hold its code, and the others 0."""
+        (known,), codes = np.nonzero(by_row), np.zeros(len(self.items), by_row.dtype)
+        codes[item[known]] = by_row[known]
+        if len(odd := known[codes[item[known]] != by_row[known]]):
+            raise VoteError(f"{column} gives {self._row_name(item[odd[0]])} two {what}. Keep one.")
+        return codes
 
     def _row_name(self, row: int) -> str:
         return "item " + ", ".join(repr(column[row].as_py()) for column in self.items.columns)

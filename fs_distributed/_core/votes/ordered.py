@@ -13,7 +13,7 @@ from fs_distributed._core.errors import ColumnError, OptionError, VoteError
 from fs_distributed._core.votes.columns import find_columns
 from fs_distributed._core.votes.dense import DenseVotes
 from fs_distributed._core.votes.distinct import factorize
-from fs_distributed._core.votes.reading import read_votes
+from fs_distributed._core.votes.reading import VoteColumns
 from fs_distributed._core.votes.tables import Table, arrow_column
 from fs_distributed._core.votes.truth import TruthSource
 
@@ -80,7 +80,11 @@ class SequenceColumns(NamedTuple):
         return list(dict.fromkeys(column for column in named if column is not None))
 
     def read(self, table: Table) -> OrderedVotes:
-        votes, sequence, order_by = read_votes(table, self.votes, self.lfs, self.truth), self.sequence, self.order_by
+        votes, sequence, order_by = (
+            VoteColumns(self.votes, self.lfs, self.truth).read(table),
+            self.sequence,
+            self.order_by,
+        )
         if not isinstance(votes, DenseVotes):
             raise OptionError("order_by= needs a frame with a column per LF.")
         position = positions(table, order_by)

@@ -1,6 +1,7 @@
 """Names what has moved, and what has broken, between a window and one interval."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from math import nan
 from typing import NamedTuple, Unpack
 
@@ -57,6 +58,7 @@ def compare(
 
     Votes that cannot be read, even by themselves, are an error.
     """
+    counts, window = (replace(one, groups=None) for one in (counts, window))
     try:
         space = _read(window + counts, options)
     except (VoteError, OptionError) as error:
@@ -70,7 +72,11 @@ def compare(
         changes += labels.new_classes(window.statistics(space), counts.statistics(space), past.classes)
     if both := earlier & present:
         # Accuracies that the user set or linked would hide the very change that is looked for.
-        plain: SolveOptions = {"classes": space.classes, "on_unknown": space.on_unknown}
+        plain: SolveOptions = {
+            "classes": space.classes,
+            "on_unknown": space.on_unknown,
+            "hierarchy": dict(space.hierarchy),
+        }
         old, new = window.select(both), counts.select(both)
         changes += _of_lfs(old, new, space, {change.lf for change in changes if change.fault})
         if thorough:

@@ -16,6 +16,7 @@ from fs_distributed._core.counts import VoteCounts
 from fs_distributed._core.errors import DriftError, NoInputError, OptionError, StorageError
 from fs_distributed._core.files import Location, PathLike, locate
 from fs_distributed._core.options import HistoryOptions, SolveOptions, WindowOptions, only, takes
+from fs_distributed._core.symbols import as_hierarchy
 from fs_distributed._core.values import option_value
 from fs_distributed._jobs.drift.change import Drift
 from fs_distributed._jobs.history import ledger, version1
@@ -244,6 +245,7 @@ def settings_of(options: HistoryOptions) -> Settings:
         checked.decay and float(checked.decay),
         None if classes is None else [option_value("classes", name) for name in classes],
         options.get("on_unknown", "raise"),
+        [(parent, list(leaves)) for parent, leaves in as_hierarchy(options.get("hierarchy"))],
     )
 
 

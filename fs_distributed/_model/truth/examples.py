@@ -34,9 +34,8 @@ def true_classes(space: LabelSpace, labels: TrueLabels) -> Ints:
 
 def key_map(scorer: Scorer, keys: Sequence[Key]) -> sparse.csr_array:
     """(keys, the scorer's keys). An abstention has none, and nor has a vote that the model never saw."""
-    lf, voted = scorer.indexes(keys)
-    (cast,) = np.nonzero((voted != ABSTAIN) & (scorer.key_of[lf, voted] >= 0))
-    cells = cast, scorer.key_of[lf[cast], voted[cast]]
+    (cast,) = np.nonzero((lines := scorer.lines(keys)) >= 0)
+    cells = cast, lines[cast]
     return sparse.csr_array((np.ones(len(cast)), cells), (len(keys), len(scorer.scores)))
 
 

@@ -30,7 +30,10 @@ class Regression:
         self._table = np.vstack([start.estimate.scores, start.estimate.bias])
         (size, k), profile = self._table.shape, start.profile
         per_row = 1 + float(np.average(profile.overlap, weights=profile.votes))
-        keys, classes, cells = np.arange(size - 1), np.arange(k), np.arange((size - 1) * k)
+        classes, cells = np.arange(k), np.arange((size - 1) * k)
+        members = start.key_members
+        named, member = np.nonzero(members)
+        sizes = members.sum(axis=1)[named]
         biases, free = len(cells) + classes, ~fixed[start.key_lf]
 
         def directions(moved: Ints, coefficient: Array, by: Array | float) -> sparse.csc_array:
@@ -48,8 +51,16 @@ class Regression:
             ),
             (directions(biases, 0 * classes, centred(np.log(start.class_balance + 1e-9))), spreads.balance, 1),
             (directions(biases, classes, 1), spreads.bias, 1),
-            (directions(cells, np.repeat(start.key_class, k) * k + cells % k, 1 / per_row), spreads.confusion, per_row),
-            (directions(keys * k + start.key_class, start.key_lf, free), spreads.lf, 1),
+            (
+                directions(
+                    np.ravel(named[:, None] * k + classes),
+                    np.ravel(member[:, None] * k + classes),
+                    np.repeat(1 / sizes / per_row, k),
+                ),
+                spreads.confusion,
+                per_row,
+            ),
+            (directions(named * k + member, start.key_lf[named], free[named]), spreads.lf, 1),
             (directions(cells, cells, np.repeat(free, k) / np.sqrt(per_row)), spreads.key, 1),
         ]
         self._directions = sparse.hstack([kind[0] for kind in kinds], "csc")

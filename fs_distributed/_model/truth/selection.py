@@ -61,7 +61,7 @@ class _Test:
     """
 
     def __init__(self, model: LabelModel, counts: VoteCounts, examples: Examples) -> None:
-        regroup, k = key_map(model.scorer, counts.keys), len(model.classes)
+        regroup = key_map(model.scorer, counts.keys)
         singles, self._n_votes, self._counts = counts.pairs.diagonal(), examples.n_votes, examples.counts
 
         def products(by_key: Floats) -> Floats:
@@ -70,7 +70,7 @@ class _Test:
             upper = own.T @ (counts.pairs @ own)
             return np.asarray(upper + upper.T - (own.T * singles) @ own)
 
-        one_hot, key_counts = np.eye(k)[model.key_class], singles @ regroup
+        one_hot, key_counts = model.label_space.stated[model.key_class], singles @ regroup
         total = key_counts.sum() + TINY
         self._mean_votes = total / counts.n_rows
         self._vote_variance = products(np.ones((len(one_hot), 1))).item() / counts.n_rows - self._mean_votes**2

@@ -63,7 +63,7 @@ def _balance(start: LabelModel, examples: Examples) -> Floats:
 def _tally(model: LabelModel, examples: Examples) -> Floats:
     """By LF: its votes on the labeled rows, and those that are right."""
     by_truth = examples.votes.T @ (np.eye(len(model.classes))[examples.truth] * examples.weights[:, None])
-    right = by_truth[np.arange(len(by_truth)), model.key_class]
+    right = (by_truth * model.key_members).sum(axis=1)
     return np.array([np.bincount(model.key_lf, by_key, len(model.lfs)) for by_key in (by_truth.sum(axis=1), right)])
 
 
@@ -73,6 +73,10 @@ def _with_goal(model: LabelModel, examples: Examples, goal: GoalOptions, spreads
         return model
     if model.chain:
         raise OptionError("optimize= and min_precision= are set row by row, and so not for sequences. Drop order_by=.")
+    if model.grouping:
+        raise OptionError(
+            "optimize= and min_precision= set one threshold for one model, and so not for groups. Drop by=."
+        )
     if len(np.unique(examples.truth)) == 1 and precision is not None:
         raise NotEnoughDataError("All true labels are of one class, so they show no precision. Label rows at random.")
     decision = Decision(np.ones(k), np.zeros(k))
