@@ -155,6 +155,15 @@ def probabilities(data):
     yield soft("10 classifiers of digits", *classifiers(*datasets.load_digits(return_X_y=True), 60, seed=100))
 
 
+def spans(data):
+    """The baselines are those of the data's README."""
+    for name, majority in (("wikigold_ner", 54.2), ("conll_crowd_ner", 58.6)):
+        tokens = pd.read_parquet(data / "other" / f"{name}.parquet").rename_axis("place").reset_index()
+        model = fsd.fit(tokens, sequence="sentence", order_by="place", spans=True)
+        f1 = fsd.evaluate(fsd.label(tokens, model=model), model=model, truth="label").scores.span_f1["model"]
+        yield {"set": name, "majority vote": majority, "`spans=True`": f"{100 * f1:.1f}"}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
@@ -162,6 +171,7 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore", fsd.FlyingSquidWarning)
     tables = {
+        "spans": list(spans(options.data)),
         "probabilities": list(probabilities(options.data)),
         "bayes": [synthetic(name, range(100, 105)) for name in SYNTHETIC],
     }

@@ -77,7 +77,7 @@ def test_airflow_takes_the_options_of_the_label_and_gate_commands(run_cli):
 
     helps = run_cli("label", "--help") + run_cli("gate", "--help")
     flags = {flag.replace("-", "_") for flag in re.findall(r"(?m)^ +--([\w-]+)", helps)}
-    assert options_of(labeling_tasks) == flags - {"model", "save_model", "json", "help"}
+    assert options_of(labeling_tasks) == flags - {"model", "save_model", "store", "interval", "json", "help"}
 
 
 def test_steps_are_logged(caplog):

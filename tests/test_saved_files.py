@@ -3,6 +3,7 @@
 import io
 import json
 
+import msgspec
 import numpy as np
 import pandas as pd
 import pytest
@@ -68,9 +69,10 @@ def test_files_of_format_version_1_still_open():
     np.testing.assert_allclose(model.summary().accuracy, expected["accuracies"])
 
 
-def test_opening_and_saving_changes_no_file():
+@pytest.mark.parametrize("prefix", ["", "forms-"])
+def test_opening_and_saving_changes_no_file(prefix):
     """So no renamed field can change a format unnoticed."""
-    counts, model = DATA / "version3" / "counts.npz", DATA / "version3" / "model.json"
+    counts, model = DATA / "version3" / f"{prefix}counts.npz", DATA / "version3" / f"{prefix}model.json"
     assert fsd.LabelModel.load(model).to_bytes() == model.read_bytes()
     with np.load(counts) as stored, np.load(io.BytesIO(fsd.VoteCounts.load(counts).to_bytes())) as saved:
         np.testing.assert_equal(dict(saved), dict(stored))
@@ -88,6 +90,20 @@ def test_stored_true_labels_merge_with_the_same_rows_counted_now():
     rows = pd.DataFrame(json.loads((DATA / "version3" / "expected.json").read_text())["votes"])
     stored = fsd.VoteCounts.load(DATA / "version3" / "counts.npz")
     assert stored == fsd.count(rows, abstain=-1, truth="truth")
+
+
+def test_stored_probabilities_sets_and_groups_are_read_as_they_were():
+    expected = json.loads((DATA / "version3" / "forms-expected.json").read_text())
+    rows, model = pd.DataFrame(expected["votes"]), fsd.LabelModel.load(DATA / "version3" / "forms-model.json")
+    np.testing.assert_allclose(model.predict_proba(rows), expected["probabilities"], atol=1e-11)
+    assert fsd.VoteCounts.load(DATA / "version3" / "forms-counts.npz") == fsd.count(rows, soft="p_*_*", by="group")
+
+
+def test_a_ledger_opens_and_is_saved_unchanged():
+    store = fsd.CountsStore(folder := DATA / "version3" / "store")
+    assert store.summary().status.tolist() == ["passed", "accepted", "rejected"]
+    assert msgspec.json.encode(store.read().ledger) == max((folder / "ledger").iterdir()).read_bytes()
+    assert store.solve().n_rows == 4000
 
 
 def test_a_later_format_is_told_to_upgrade_whatever_it_holds(tmp_path):

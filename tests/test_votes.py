@@ -119,7 +119,7 @@ def test_bad_options(options, message):
 @pytest.mark.parametrize(
     ("column", "message"),
     [
-        ([[1]] * 2000, "nested"),
+        ([{"a": 1}] * 2000, "nested"),
         (pd.Timestamp("2027-01-01"), "type datetime"),
         (np.inf, "inf"),
         (["0", "oops"] * 1000, "'oops'"),

@@ -92,6 +92,7 @@ class MethodOptions(TypedDict, total=False):
         Mapping[Any, Sequence[Any]] | None,
         Option("dict", "The classes below each parent that LFs vote for.", "P=A|B,..."),
     ]
+    spans: Annotated[bool, Option("bool", "Whether the votes are entity tags, in BIO or IO form.", "FLAG", False)]
     on_unknown: Annotated[str, Option("str", "What a vote outside `classes` does: raise or abstain.", default="raise")]
     class_balance: Annotated[
         Sequence[float] | Mapping[Any, float] | None,

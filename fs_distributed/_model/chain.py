@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from fs_distributed._core.arrays import Array, Floats
-from fs_distributed._core.kernels.chain import forward_backward, transfer
+from fs_distributed._core.kernels.chain import best_legal_path, forward_backward, transfer
+from fs_distributed._core.tags import Tags
 from fs_distributed._core.votes.blocks import Votes
 from fs_distributed._core.votes.ordered import OrderedVotes
 from fs_distributed._model.estimate import Estimate
@@ -22,11 +23,14 @@ class Chain:
     transitions: Floats
     weights: Floats
     """By LF: how much of its score counts, given that it repeats its own mistakes from row to row."""
+    spans: bool = False
+    """Whether the classes are entity tags, of which only legal sequences are given."""
 
 
 class ChainScorer:
     def __init__(self, scorer: Scorer, estimate: Estimate, chain: Chain) -> None:
         self._scorer, self._transitions, self.balance = scorer, chain.transitions, estimate.class_balance
+        self._tags = Tags.of(scorer.label_space.classes) if chain.spans else None
         weights, key_lf = chain.weights / estimate.sharpness, np.nonzero(scorer.key_of >= 0)[0]
         bias = (estimate.bias / estimate.sharpness - np.log(self.balance)) * chain.weights.mean()
         scores, unseen = scorer.scores * weights[key_lf, None], scorer.unseen_weights * weights
@@ -51,17 +55,22 @@ class ChainScorer:
         before it, and the likelihood of all after it given the class of the row that follows it.
         """
         probabilities, n_votes = self._likelihoods(ordered.votes)
-        first, after = context or (self.balance, np.ones(len(self.balance)))
+        start = self.balance * (self._tags.may_start + 1e-12) if self._tags else self.balance
+        first, after = context or (start, np.ones(len(self.balance)))
         forward_backward(probabilities, ordered.starts, self._transitions, first.copy(), after.copy())
         # A row takes a label from its neighbours; only a sequence with no vote at all has none.
         unvoted = np.zeros(len(n_votes), bool)
         if context is None and len(n_votes):
             unvoted = np.repeat(np.maximum.reduceat(n_votes, ordered.starts[:-1]) == 0, np.diff(ordered.starts))
-        if ordered.order is not None:
-            back = np.empty_like(ordered.order)
-            back[ordered.order] = np.arange(len(back))
-            probabilities, n_votes, unvoted = probabilities.take(back, axis=1), n_votes[back], unvoted[back]
         self._scorer.fill_default(probabilities, ~unvoted)
         labels = Labels(probabilities, np.empty(len(n_votes), np.int16), np.empty(len(n_votes)), n_votes)
-        self._scorer.decide(probabilities, unvoted, labels.chosen, labels.confidence)
-        return labels
+        if self._tags:
+            best_legal_path(probabilities, ordered.starts, self._tags.may_start, self._tags.may_follow, labels.chosen)
+            labels.confidence[:] = np.take_along_axis(probabilities, labels.chosen[None], axis=0)[0]
+        else:
+            self._scorer.decide(probabilities, unvoted, labels.chosen, labels.confidence)
+        if ordered.order is None:
+            return labels
+        back = np.empty_like(ordered.order)
+        back[ordered.order] = np.arange(len(back))
+        return Labels(*(by_row.take(back, axis=-1) for by_row in labels))

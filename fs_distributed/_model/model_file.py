@@ -88,6 +88,7 @@ class ChainSchema(msgspec.Struct):
     order_by: int | str
     transitions: ndarray
     weights: ndarray
+    spans: bool = False
 
 
 class ModelSchema(msgspec.Struct, rename={"label_space": "reading"}):

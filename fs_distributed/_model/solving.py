@@ -15,9 +15,12 @@ from fs_distributed._core.label_space import LabelSpace
 from fs_distributed._core.options import GoalOptions, SolveOptions, choice, only
 from fs_distributed._core.statistics import SufficientStatistics
 from fs_distributed._core.symbols import as_hierarchy
+from fs_distributed._core.tags import tag_classes
+from fs_distributed._core.values import is_missing
 from fs_distributed._core.votes.columns import normal_name
 from fs_distributed._model.estimate import Estimate, Priors
 from fs_distributed._model.estimators import check_limits, find_estimator
+from fs_distributed._model.estimators.spans import estimate_spans, span_chain
 from fs_distributed._model.estimators.symbols import estimate_symbols
 from fs_distributed._model.estimators.symbols.groups import estimate_groups
 from fs_distributed._model.model import LabelModel
@@ -60,29 +63,25 @@ def solve_quietly(counts: VoteCounts, options: SolveOptions) -> LabelModel:
         prior_accuracies=_accuracies(counts.lfs, "prior_accuracies", options.get("prior_accuracies")),
         fixed_accuracies=_accuracies(counts.lfs, "fixed_accuracies", options.get("fixed_accuracies")),
     )
-    default = stats.silent_class if method == "auto" and not space.symbols else None
+    default = stats.silent_class if method == "auto" and not (space.symbols or options.get("spans")) else None
     if (name := options.get("default_class")) is not None:
         default = space.option_class("default_class", name)
     check_limits(stats, method)
     _log.info("Solving %d LFs and %d classes with %s", stats.n_lfs, stats.n_classes, method)
     by_symbol = counts.statistics(space, by_symbol=True) if space.symbols else stats
-    if (space.symbols or counts.groups) and counts.lagged:
-        raise OptionError("Sequences take plain votes, and these hold sets or parents. Drop order_by=.")
-    if (counts.groups and method != "auto") or (space.symbols and method not in ("auto", "majority")):
-        raise OptionError(f"method={method!r} takes plain votes in one group. Use auto for sets, soft= and by=.")
-    solved = (
-        estimate_symbols(by_symbol, space, priors, counts.long)
-        if space.symbols and method == "auto"
-        else estimator(stats, priors)
-    )
-    if not isinstance(solved, Estimate):
+    _check_form(counts, space, method, options)
+    if options.get("spans"):
+        solved = estimate_spans(stats, priors)
+    elif space.symbols and method == "auto":
+        solved = estimate_symbols(by_symbol, space, priors, counts.long)
+    elif not isinstance(solved := estimator(stats, priors), Estimate):
         raise OptionError(f"The estimator {method} must return an Estimate, not a {type(solved).__name__}.")
-    if not space.symbols:
-        solved = solved.checked(stats)
-    elif method == "majority":
+    elif space.symbols:  # Majority vote shares a vote among its classes.
         solved = replace(
             solved, scores=space.stated[by_symbol.key_class] * solved.unseen_weights[by_symbol.key_lf, None]
         )
+    else:
+        solved = solved.checked(stats)
     grouping = None
     if counts.groups and counts.groups.names:
         is_supervised = bool(counts.truth and counts.truth.values)
@@ -102,7 +101,8 @@ def solve_quietly(counts: VoteCounts, options: SolveOptions) -> LabelModel:
         n_rows=counts.n_rows,
         columns=counts.columns,
         default_class=None if default is None else space.classes[default],
-        chain=counts.lagged and estimate_chain(stats, solved, counts.lagged, space),
+        chain=counts.lagged
+        and (span_chain if options.get("spans") else estimate_chain)(stats, solved, counts.lagged, space),
         soft=counts.soft,
         grouping=grouping,
     )
@@ -110,8 +110,26 @@ def solve_quietly(counts: VoteCounts, options: SolveOptions) -> LabelModel:
 
 
 def label_space_of(counts: VoteCounts, options: SolveOptions) -> LabelSpace:
-    hierarchy = as_hierarchy(options.get("hierarchy"))
-    return replace(counts.checked().label_space(options.get("classes"), hierarchy), on_unknown=_on_unknown(options))
+    hierarchy, classes = as_hierarchy(options.get("hierarchy")), options.get("classes")
+    if options.get("spans"):
+        voted = [key for key in counts.checked().keys if key[1] != -1 and not is_missing(key[1])]
+        classes = tag_classes(voted if classes is None else [("classes=", tag) for tag in classes])
+    return replace(counts.checked().label_space(classes, hierarchy), on_unknown=_on_unknown(options))
+
+
+def _check_form(counts: VoteCounts, space: LabelSpace, method: str, options: SolveOptions) -> None:
+    spans = options.get("spans")
+    if space.symbols and counts.lagged:
+        raise OptionError("Sequences take plain votes, and these hold sets or parents. Drop order_by=.")
+    if method != "auto" and (spans or counts.groups or (space.symbols and method != "majority")):
+        raise OptionError(
+            f"method={method!r} takes plain votes in one group. Use auto for sets, soft=, by= and spans=."
+        )
+    if spans and not (counts.lagged and counts.lagged.sequence is not None):
+        raise OptionError("spans= needs sequence=, the column of sentences, and order_by=, that of the tokens' places.")
+    unused = "class_balance", "prior_accuracies", "fixed_accuracies", "default_class"
+    if spans and (given := [name for name in unused if options.get(name) is not None]):
+        raise OptionError(f"spans= has no use for {listed(given)}. Give true labels to steer it.")
 
 
 def _zero_may_abstain(stats: SufficientStatistics) -> bool:

@@ -15,6 +15,7 @@ import pyarrow as pa
 from fs_distributed._api import steps
 from fs_distributed._api.frame import Frame
 from fs_distributed._api.insight.scores import Evaluation, Tally, add_tallies, brier, tables, tally
+from fs_distributed._api.insight.spans import span_f1
 from fs_distributed._api.local import frame_of
 from fs_distributed._api.truth import truth_of
 from fs_distributed._core.arrays import Array, Floats, share
@@ -105,6 +106,10 @@ def evaluate(
     if model and counts and is_refitted and not (model.chain or model.grouping):
         model, notes = _maker(total, model, counts, options)
     evaluation = _evaluation(total, model, counts, notes)
+    if model and model.chain and model.chain.spans:
+        evaluation = replace(
+            evaluation, scores=evaluation.scores.assign(span_f1=span_f1(frame, model, votes, truth, own[0]))
+        )
     for note in evaluation.notes:
         warnings.warn(note, FlyingSquidWarning, stacklevel=3)
     return evaluation

@@ -58,7 +58,8 @@ class Evaluation:
     def score_rows(self) -> list[dict[str, str]]:
         """A line of text for each score, with its intervals and its verdict."""
         rows = []
-        for name in ("coverage", "precision", "accuracy", "f1", "brier", "calibration_error"):
+        names = "coverage", "precision", "accuracy", "f1", "brier", "calibration_error", "span_f1"
+        for name in filter(self.scores.__contains__, names):
             row = {"score": name.replace("_", " ")}
             for who, own in self.scores.iterrows():
                 row[who] = _with_interval(own[name], own.get(f"{name}_low"), own.get(f"{name}_high"))

@@ -30,6 +30,7 @@ class Settings(Struct, omit_defaults=True, gc=False):
     decay: float | None = None
     classes: list[Any] | None = None
     on_unknown: str = "raise"
+    spans: bool = False
     hierarchy: list[tuple[int | str, list[int | str]]] = []
 
 

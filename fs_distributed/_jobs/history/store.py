@@ -245,6 +245,7 @@ def settings_of(options: HistoryOptions) -> Settings:
         checked.decay and float(checked.decay),
         None if classes is None else [option_value("classes", name) for name in classes],
         options.get("on_unknown", "raise"),
+        bool(options.get("spans")),
         [(parent, list(leaves)) for parent, leaves in as_hierarchy(options.get("hierarchy"))],
     )
 
