@@ -48,13 +48,17 @@ class Tags(NamedTuple):
         return Tags(np.array(list(map(order.index, names))), np.array([str(tag).startswith("B-") for tag in classes]))
 
     @property
+    def same_type(self) -> Array:
+        return np.equal.outer(self.types, self.types)
+
+    @property
     def may_start(self) -> Array:
         return np.asarray(self.begins | (self.types == 0) | (not self.begins.any()))
 
     @property
     def may_follow(self) -> Array:
         """(the tag before, the tag)."""
-        return np.asarray(self.may_start | (self.types[:, None] == self.types))
+        return np.asarray(self.may_start | self.same_type)
 
     def spans(self, tags: Ints, starts: Array) -> Array:
         """The first token, the last and the type of each, as one number. A tag of -1 is outside.

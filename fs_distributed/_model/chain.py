@@ -65,7 +65,9 @@ class ChainScorer:
         self._scorer.fill_default(probabilities, ~unvoted)
         labels = Labels(probabilities, np.empty(len(n_votes), np.int16), np.empty(len(n_votes)), n_votes)
         if self._tags:
-            best_legal_path(probabilities, ordered.starts, self._tags.may_start, self._tags.may_follow, labels.chosen)
+            # Doubt over where a span begins must not count against its type.
+            gains = (self._tags.same_type + np.eye(len(probabilities)) / 10) @ probabilities
+            best_legal_path(gains, ordered.starts, self._tags.may_start, self._tags.may_follow, labels.chosen)
             labels.confidence[:] = np.take_along_axis(probabilities, labels.chosen[None], axis=0)[0]
         else:
             self._scorer.decide(probabilities, unvoted, labels.chosen, labels.confidence)

@@ -60,23 +60,23 @@ def transfer(likelihoods: Array, transitions: Array) -> Array:
 
 
 @kernel
-def best_legal_path(probabilities: Array, starts: Array, may_start: Array, may_follow: Array, chosen: Array) -> None:
-    """The allowed path that has the most rows right on average. `probabilities` is (classes, rows)."""
-    k = len(probabilities)
+def best_legal_path(gains: Array, starts: Array, may_start: Array, may_follow: Array, chosen: Array) -> None:
+    """The allowed path with the highest sum of `gains`, which is (classes, rows)."""
+    k = len(gains)
     back, best, after = np.empty((np.diff(starts).max(), k), np.int16), np.empty(k), np.empty(k)
     for sequence in range(len(starts) - 1):
         first, stop = starts[sequence], starts[sequence + 1]
         if first == stop:
             continue
         for now in range(k):
-            best[now] = probabilities[now, first] if may_start[now] else -np.inf
+            best[now] = gains[now, first] if may_start[now] else -np.inf
         for row in range(first + 1, stop):
             for now in range(k):
                 after[now] = -np.inf
                 for before in range(k):
                     if may_follow[before, now] and best[before] > after[now]:
                         after[now], back[row - first, now] = best[before], before
-                after[now] += probabilities[now, row]
+                after[now] += gains[now, row]
             best, after = after, best
         chosen[stop - 1] = best.argmax()
         for row in range(stop - 1, first, -1):

@@ -83,11 +83,10 @@ def span_chain(rows: SufficientStatistics, estimate: Estimate, lagged: Lagged, s
     own = (names[stats.key_lf[pairs.row]] == names[stats.key_lf[pairs.col]]) & (pairs.row != pairs.col)
     follows = np.tile(balance, (len(balance), 1))
     np.add.at(follows, (stats.key_class[pairs.row[own]], stats.key_class[pairs.col[own]]), pairs.data[own])
-    same_type = tags.types[:, None] == tags.types
     # The type's own figures are all that is known of a B- that no LF writes.
-    follows += _PRIOR_TOKENS * normalised(same_type @ follows)
+    follows += _PRIOR_TOKENS * normalised(tags.same_type @ follows)
     transitions, outside = normalised(follows * tags.may_follow), tags.types == 0
-    entering = same_type @ np.maximum(balance - balance[~outside] @ transitions[~outside], balance / 20)
+    entering = tags.same_type @ np.maximum(balance - balance[~outside] @ transitions[~outside], balance / 20)
     transitions[outside] = normalised(entering * tags.may_start)
     transitions = normalised(transitions + _NEVER)
     return Chain(lagged.sequence, lagged.order_by, transitions, np.ones(rows.n_lfs), spans=True)
