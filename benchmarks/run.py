@@ -23,6 +23,7 @@ TABLES = {
     "dask-threads": "on_dask.threads",
     "dask-processes": "on_dask.processes",
     "truth-speed": "truth_speed.fits",
+    "forms-speed": "forms_speed.fits",
     "spark": "on_spark.classic",
     "spark-connect": "on_spark.connect",
     "stores": "stores.stores",

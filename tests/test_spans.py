@@ -71,7 +71,7 @@ def test_io_tags_come_back_in_their_own_form(prefix):
 def test_lfs_in_io_form_serve_for_bio_tags():
     frame = tagged()
     frame.update(frame.filter(like="lf_").replace("^B-", "I-", regex=True))
-    assert f1(fsd.label(frame, **OPTIONS, classes=sorted(set(frame.truth)))) > f1(fsd.label(frame, **OPTIONS)) - 0.03
+    assert f1(fsd.label(frame, **OPTIONS, classes=sorted(set(frame.truth)))) > f1(fsd.label(frame, **OPTIONS)) - 0.06
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import numpy as np
 from fs_distributed._core.arrays import Array
 from fs_distributed._core.errors import LimitError, OptionError
 from fs_distributed._core.kernels.jit import kernel
+from fs_distributed._core.kernels.simd import LANES, popcount
 from fs_distributed._core.values import Key, key_order
 from fs_distributed._core.votes.row_groups import RowGroups
 
@@ -125,10 +126,8 @@ class GroupCounter:
                 np.zeros(len(self._slots), np.int64),
                 _zeros(len(self._slots), len(self._keys), np.int32),
             )
-        own, n_keys = np.array([self._keys[key] for key in keys], np.int64), len(self._keys)
-        # Rows go group by group, so that a group's table stays in the cache.
-        order = np.argsort(slots.astype(np.int16) if len(self._slots) < 1 << 15 else slots, kind="stable")
-        _count(one_hot.indptr, one_hot.indices, own, cell_of(own, 0, n_keys), order, slots, self._n_rows, self._pairs)
+        own = np.array([self._keys[key] for key in keys], np.uint32)
+        _count(one_hot.indptr, one_hot.indices, own, len(self._keys), slots, self._n_rows, self._pairs)
 
     def result(self) -> GroupCounts:
         names = tuple(self._slots)[: len(self._n_rows)]
@@ -138,18 +137,32 @@ class GroupCounter:
 
 
 @kernel
-def _count(
-    offsets: Array, keys: Array, slots: Array, starts: Array, order: Array, groups: Array, n_rows: Array, pairs: Array
-) -> None:
-    own = np.empty(len(slots), np.uint32)
-    for row in order:
-        if groups[row] < 0:
+def _count(offsets: Array, keys: Array, slots: Array, n_keys: int, groups: Array, n_rows: Array, pairs: Array) -> None:
+    """Each group gathers a word of rows for every key, and counts all pairs of those words when they are full."""
+    words, n_held = np.zeros((len(n_rows), n_keys), np.uint64), np.zeros(len(n_rows), np.int64)
+    for row in range(len(groups)):
+        group = groups[row]
+        if group < 0:
             continue
-        n_rows[groups[row]] += 1
-        table, first, n_votes = pairs[groups[row]], offsets[row], offsets[row + 1] - offsets[row]
-        for one in range(n_votes):
-            own[one] = slots[keys[first + one]]
-        for one in range(n_votes):
-            start = np.uint64(starts[keys[first + one]])
-            for other in range(np.uint64(one), np.uint64(n_votes)):
-                table[start + own[other]] += 1
+        bit = np.uint64(1) << np.uint64(n_held[group])
+        for key in keys[offsets[row] : offsets[row + 1]]:
+            words[group, slots[np.uint32(key)]] |= bit
+        n_rows[group] += 1
+        n_held[group] += 1
+        if n_held[group] == LANES:
+            _empty(words[group], pairs[group])
+            n_held[group] = 0
+    for unfilled in np.flatnonzero(n_held):
+        _empty(words[unfilled], pairs[unfilled])
+
+
+@kernel
+def _empty(words: Array, triangle: Array) -> None:
+    start = 0
+    for key in range(len(words)):
+        word, others = words[key], words[key:]
+        line = triangle[start : start + len(others)]
+        for other in range(len(others) if word else 0):
+            line[other] += popcount(word & others[other])
+        start += len(others)
+    words[:] = 0

@@ -55,7 +55,7 @@ class ChainScorer:
         before it, and the likelihood of all after it given the class of the row that follows it.
         """
         probabilities, n_votes = self._likelihoods(ordered.votes)
-        start = self.balance * (self._tags.may_start + 1e-12) if self._tags else self.balance
+        start = self._transitions[self._tags.types.argmin()] if self._tags else self.balance  # As if after an O.
         first, after = context or (start, np.ones(len(self.balance)))
         forward_backward(probabilities, ordered.starts, self._transitions, first.copy(), after.copy())
         # A row takes a label from its neighbours; only a sequence with no vote at all has none.

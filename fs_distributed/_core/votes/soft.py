@@ -15,7 +15,7 @@ from fs_distributed._core.kernels.jit import kernel
 from fs_distributed._core.symbols import ODDS_MARK, POSITION_MARK
 from fs_distributed._core.values import MAX_VALUES, MISSING, Abstain
 from fs_distributed._core.votes.columns import lf_name, select_columns
-from fs_distributed._core.votes.tables import Table, arrow_column
+from fs_distributed._core.votes.tables import Table, arrow_column, get_columns
 
 _EDGES = np.array([0.15, 0.4, 0.8, 1.3, 2.0, 3.0, 4.5, 7.0])
 _MIDDLES = 0.07, 0.27, 0.6, 1.05, 1.65, 2.5, 3.7, 5.5, 9.0
@@ -77,6 +77,8 @@ def _stars(glob: str, column: Any) -> tuple[str, ...]:
 
 
 def probabilities(table: Table, column: Any) -> Array:
+    if isinstance(own := get_columns(table, [column])[0], np.ndarray) and own.dtype in (np.float32, np.float64):
+        return own
     cells = arrow_column(table, column)
     try:
         if cells.type in (pa.string(), pa.large_string(), pa.string_view()):

@@ -13,7 +13,7 @@ from fs_distributed._model.estimators.symbols import DAMPING, MAX_LOG_RATIO, Fit
 from fs_distributed._model.estimators.symbols.pairs import Pairs
 from fs_distributed._model.grouping import Grouping
 
-_MAX_STEPS, _TOLERANCE = 60, 2e-3
+_MAX_STEPS, _TOLERANCE = 60, 4e-3
 _COUPLING = 2
 """An LF's variance is this much more than its own information says, because its partners are estimated too."""
 
