@@ -164,6 +164,33 @@ def spans(data):
         yield {"set": name, "majority vote": majority, "`spans=True`": f"{100 * f1:.1f}"}
 
 
+def _micro_f1(found, truth):
+    """Over the labels whose truth is known."""
+    known = truth >= 0
+    return f"{200 * (found * truth)[known].sum() / (found + truth)[known].sum():.1f}"
+
+
+def several_labels(data):
+    rows = pd.read_parquet(data / "other" / "multi_goemotions.parquet")
+    votes, truth = rows.filter(like="lf_"), rows.filter(like="label_").to_numpy()
+    union = np.column_stack([(votes == label).any(axis=1) for label in range(truth.shape[1])])
+    model = fsd.fit(votes, multilabel=True, classes=range(truth.shape[1]))
+    scores = [_micro_f1(found, truth) for found in (union, union, model.predict(votes))]
+    yield dict(
+        zip(names := ["set", "union", "majority vote", "`multilabel=True`"], ["multi_goemotions", *scores], strict=True)
+    )
+
+    rows, wanted = pd.read_parquet(data / "other" / "multi_medical.parquet"), ["CAUSES", "TREATS"]
+    truth = rows.groupby("row")[[f"label_{label.lower()}" for label in wanted]].first()
+    shares = np.column_stack(
+        [rows.relations.map(lambda own: label in own).groupby(rows.row).mean() for label in wanted]
+    )
+    labeled = fsd.label(rows, long=["row", "worker", "relations"], multilabel=True).set_index("row").loc[truth.index]
+    ours = labeled[[f"fs_proba_{label}" for label in wanted]].to_numpy() > 0.5
+    scores = [_micro_f1(found, truth.to_numpy()) for found in (shares > 0, shares > 0.5, ours)]
+    yield dict(zip(names, ["multi_medical", *scores], strict=True))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
@@ -171,6 +198,7 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore", fsd.FlyingSquidWarning)
     tables = {
+        "labels": list(several_labels(options.data)),
         "spans": list(spans(options.data)),
         "probabilities": list(probabilities(options.data)),
         "bayes": [synthetic(name, range(100, 105)) for name in SYNTHETIC],

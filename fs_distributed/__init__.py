@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from fs_distributed._api.online import OnlineModel
     from fs_distributed._api.steps import count, fit, label, solve
     from fs_distributed._core.counts import VoteCounts
-    from fs_distributed._core.label_space import LabelSpace, infer_label_space
+    from fs_distributed._core.inference import infer_label_space
+    from fs_distributed._core.label_space import LabelSpace
     from fs_distributed._core.statistics import SufficientStatistics
     from fs_distributed._jobs.drift import drift
     from fs_distributed._jobs.history.store import CountsStore
@@ -40,7 +41,8 @@ _LAZY = {
     "_api.online": ["OnlineModel"],
     "_api.steps": ["count", "fit", "label", "solve"],
     "_core.counts": ["VoteCounts"],
-    "_core.label_space": ["LabelSpace", "infer_label_space"],
+    "_core.label_space": ["LabelSpace"],
+    "_core.inference": ["infer_label_space"],
     "_core.statistics": ["SufficientStatistics"],
     "_jobs.drift": ["drift"],
     "_jobs.history.store": ["CountsStore"],

@@ -152,6 +152,7 @@ def test_in_a_long_table(form):
 SPELLINGS = {
     "bars": lambda vote: vote.replace(" or ", "|").replace("not ", "!"),
     "capitals": lambda vote: vote.replace(" or ", " OR ").replace("not ", "NOT "),
+    "lists as text": lambda vote: str(SPELLINGS["lists"](vote)),
     "lists": lambda vote: [name for name in forms.CLASSES[:5] if (name in vote) != vote.startswith("not")],
 }
 
@@ -189,6 +190,7 @@ def test_classes_that_only_sound_like_sets_stay_classes():
         ("probabilities", {"lf_2": 87.0}, {}, r"'lf_2' holds 87, and a probability lies in \[0, 1\]"),
         ("probabilities", {"lf_2": "likely"}, {}, "'lf_2' does not hold probabilities"),
         ("probabilities", {}, {"method": "triplet_mean"}, "takes plain votes"),
+        ("probabilities", {}, {"classes": ["spam", "ham"]}, "not sorted"),
         ("probabilities", {}, {"classes": [0, 1, 2]}, "gives an LF 2 classes"),
         ("a column a class, beside plain votes", {"p_b_1": -0.2}, {}, "'p_b_1' holds -0.2"),
         ("a column a class, beside plain votes", {}, {"soft": "p_*"}, "add up to 1"),
@@ -203,6 +205,21 @@ def test_bad_input_is_named(form, change, options, message):
     frame, own = made(form)
     with pytest.raises(fsd.FlyingSquidError, match=message):
         fsd.fit(frame.assign(**change), **own | options)
+
+
+@pytest.mark.parametrize("form", ["probabilities", "sets", "groups"])
+def test_copies_of_an_lf_count_once(form):
+    frame, options = made(form)
+    copied = frame.assign(**{f"lf_copy{index}": frame.lf_3 for index in range(4)})
+    before, after = ((fsd.fit(one, **options).predict(one) == frame.truth).mean() for one in (frame, copied))
+    assert after > before - 0.025
+
+
+def test_a_group_is_the_same_however_a_file_spells_it():
+    frame, options = made("groups")
+    model = fsd.fit(frame.assign(group=pd.Timestamp("2027-01-01") + pd.to_timedelta(frame.group, "D")), **options)
+    assert model.groups.index.tolist() == ["2027-01-01", "2027-01-02", "2027-01-03"]
+    assert fsd.fit(frame.assign(group=frame.group.astype(float).astype(str)), **options) == fsd.fit(frame, **options)
 
 
 def test_too_many_groups_are_refused():

@@ -78,6 +78,7 @@ def test_lfs_in_io_form_serve_for_bio_tags():
     ("change", "options", "message"),
     [
         ({"lf_a": "S-PER"}, {}, "'lf_a' holds the unknown tag 'S-PER'"),
+        ({"lf_a": "B-PER"}, {}, "'lf_a' never says O"),
         ({"lf_b": "PER"}, {}, "'lf_b' holds the unknown tag 'PER'"),
         ({}, {"sequence": None, "order_by": None}, "spans= needs sequence="),
         ({}, {"default_class": "O"}, "no use for 'default_class'"),

@@ -54,6 +54,7 @@ def count(
     sequence: Any = UNSET,
     order_by: Any = UNSET,
     soft: Selection | Mapping[str, Any] = None,
+    multilabel: bool = False,
     by: Any = None,
     truth: Any = None,
     truth_table: Any = None,
@@ -146,6 +147,7 @@ def fit(
     sequence: Any = UNSET,
     order_by: Any = UNSET,
     soft: Selection | Mapping[str, Any] = None,
+    multilabel: bool = False,
     by: Any = None,
     truth: Any = None,
     truth_table: Any = None,
@@ -201,6 +203,7 @@ def label(
     sequence: Any = UNSET,
     order_by: Any = UNSET,
     soft: Selection | Mapping[str, Any] = None,
+    multilabel: bool = False,
     by: Any = None,
     truth: Any = None,
     truth_table: Any = None,
@@ -245,13 +248,13 @@ def label(
     ['fs_label', 'fs_confidence', 'fs_n_votes', 'fs_proba_0', 'fs_proba_1']
     """
     options, frame = dict(locals()), frame_of(data)
-    if model is None:
+    if is_fitted_here := model is None:
         check_output(frame, options)
     model = model_for(frame, model, options)
-    for name, known in (("soft", model.soft), ("by", model.grouping)):
-        if options[name] is not None and not known:
+    for name, known in (("soft", model.soft), ("by", model.by), ("multilabel", model.labelset)):
+        if options[name] not in (None, False) and not known and not is_fitted_here:
             raise OptionError(f"The model was fitted without {name}=. Fit again with it, or leave it out.")
-    output = Output(model.classes, prefix, probabilities)
+    output = Output(model.classes, prefix, probabilities, bool(model.labelset))
     check_output(frame, options, output)
     labeled = layout_of(options, truth_column(frame, options), model.chain).label(frame, model, output)
     return labeled if isinstance(data, Frame) else labeled.native
@@ -281,17 +284,19 @@ def layout_of(options: Mapping[str, Any], truth: TruthSource | None = None, chai
     keep_last = choice("repeats", options.get("repeats", "raise"), ("raise", "last")) == "last"
     if long is None and keep_last:
         raise OptionError("repeats=last is for a table with a row per vote. Name its columns with long=.")
-    soft, by = options.get("soft"), options.get("by")
+    soft, by, multilabel = options.get("soft"), options.get("by"), bool(options.get("multilabel"))
+    if multilabel and (soft is not None or by is not None or (order_by is not None and long is None)):
+        raise OptionError("multilabel= cannot be combined with soft=, by= or sequences. Drop one.")
     if long is None:
         max_work = MAX_WORK if options.get("method") == "auto" and options.get("on_unknown") != "abstain" else inf
         if order_by is None:
-            return Wide(lfs, max_work=max_work, truth=truth, soft=soft, by=by)
+            return Wide(lfs, max_work=max_work, truth=truth, soft=soft, by=by, multilabel=multilabel)
         if soft is not None or by is not None:
             raise OptionError("Sequences take plain votes, in one group. Drop order_by=, or soft= and by=.")
         return Sequences(lfs, sequence, order_by, truth=truth)
     if sequence is not None or (order_by is not None and not keep_last):
         raise OptionError("A long table cannot be read as sequences. Pivot it, or drop order_by=.")
-    return Long(lfs, long, keep_last, order_by, truth, soft, by)
+    return Long(lfs, long, keep_last, order_by, truth, soft, by, multilabel)
 
 
 def check_output(frame: Frame, options: Mapping[str, Any], output: Output | None = None) -> None:
@@ -310,8 +315,10 @@ def refuse_solve_options(options: Mapping[str, Any]) -> None:
 
 def _with_abstain(model: LabelModel, abstain: Abstain) -> LabelModel:
     space = model.label_space
-    if abstain is UNSET or abstain == space.abstain:
+    if abstain is UNSET or abstain == model.abstain:
         return model
+    if model.labelset:
+        return replace(model, labelset=replace(model.labelset, abstain=abstain))
     if abstain is not None and space.class_named(abstain) not in (None, ABSTAIN):
         raise OptionError(f"abstain={abstain!r} is a class of the model, which has {space}. Leave it unset.")
     return replace(model, label_space=replace(space, abstain=abstain, reason="given"))

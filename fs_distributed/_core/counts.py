@@ -26,7 +26,8 @@ from fs_distributed._core.counts_file import (
 from fs_distributed._core.errors import OptionError
 from fs_distributed._core.files import PathLike, locate, parsing
 from fs_distributed._core.groups import GroupCounts, merge_groups
-from fs_distributed._core.label_space import LabelSpace, infer_label_space
+from fs_distributed._core.inference import infer_label_space
+from fs_distributed._core.label_space import LabelSpace
 from fs_distributed._core.limits import check_size
 from fs_distributed._core.options import UNSET
 from fs_distributed._core.segments import Segment, merge_segments
@@ -95,6 +96,8 @@ class VoteCounts:
     truth: TruthSample | None = None
     soft: tuple[SoftLF, ...] = ()
     groups: GroupCounts | None = None
+    multilabel: bool = False
+    """If so, an LF may have several keys on a row, and only a `Labelset` can read them."""
 
     def __post_init__(self) -> None:
         for array in (self.pairs.data, *(segment.key_counts for segment in self.segments)):
@@ -139,7 +142,7 @@ class VoteCounts:
 
         def outline(counts: VoteCounts) -> tuple[Any, ...]:
             segments = [(s.lfs, s.n_rows, s.key_counts.tolist(), s.triples) for s in counts._canonical_segments()]
-            parts = counts.lagged, counts.truth, counts.soft, counts.groups
+            parts = counts.lagged, counts.truth, counts.soft, counts.groups, counts.multilabel
             return counts.lfs, counts.keys, counts.abstain, counts.boolean, parts, segments
 
         return outline(self) == outline(other) and not (self.pairs != other.pairs).nnz
@@ -251,6 +254,7 @@ def _to_schema(counts: VoteCounts, arrays: dict[str, Any], prefix: str) -> Count
         lagged=(lagged := counts.lagged) and LaggedSchema(_to_schema(lagged.counts, arrays, LAGGED), *lagged[1:]),
         truth=_truth_to_schema(counts.truth, arrays) if counts.truth else None,
         soft=counts.soft,
+        multilabel=counts.multilabel,
         groups=_groups_to_schema(counts.groups, arrays) if counts.groups else None,
     )
 
@@ -266,7 +270,9 @@ def _from_schema(file: CountsSchema, arrays: dict[str, Any], prefix: str) -> Vot
     counts = VoteCounts(file.lfs, file.keys, pairs, segments, abstain, file.boolean, file.long, file.columns, lagged)
     truth = _truth_from_schema(file.truth, arrays) if file.truth else None
     groups = _groups_from_schema(file.groups, arrays) if file.groups else None
-    return replace(counts, truth=truth, soft=tuple(SoftLF(*lf) for lf in file.soft), groups=groups)
+    return replace(
+        counts, truth=truth, soft=tuple(SoftLF(*lf) for lf in file.soft), groups=groups, multilabel=file.multilabel
+    )
 
 
 def _groups_to_schema(groups: GroupCounts, arrays: dict[str, Any]) -> GroupsSchema:
@@ -312,6 +318,8 @@ def merge(parts: Iterable[VoteCounts]) -> VoteCounts:
     parts = [part for part in parts if part.segments] or parts
     if len(parts) <= 1:
         return parts[0] if parts else VoteCounts()
+    if len({part.multilabel for part in parts}) > 1:
+        raise OptionError("These counts differ in multilabel=. Count them again with one setting.")
     abstain = next((part.abstain for part in parts if part.abstain is not UNSET), UNSET)
     parts = [part.abstaining(abstain) for part in parts]
     keys = _union([part.keys for part in parts], key_order)
@@ -329,6 +337,7 @@ def merge(parts: Iterable[VoteCounts]) -> VoteCounts:
         abstain=abstain,
         boolean=all(part.boolean for part in parts),
         long=long,
+        multilabel=parts[0].multilabel,
         columns=parts[0].columns if all(part.columns == parts[0].columns for part in parts) else (),
         lagged=_merge_lagged(parts),
         truth=merge_samples(samples) if (samples := [part.truth for part in parts if part.truth]) else None,

@@ -1,7 +1,7 @@
 """The counts file: a NumPy .npz archive, without pickles, whose `header` is JSON. Zip checksums catch damage.
 
 The schema knows no class of the product, so that only an edit here can change a file. Version 2 added `truth`,
-`soft` and `groups`.
+`soft`, `groups` and `multilabel`.
 """
 
 import io
@@ -61,6 +61,7 @@ class CountsSchema(msgspec.Struct, kw_only=True):
     truth: TruthSchema | None = None
     soft: tuple[tuple[str, tuple[str, ...], tuple[str, ...]], ...] = ()
     groups: GroupsSchema | None = None
+    multilabel: bool = False
 
 
 def dump(counts: CountsSchema, arrays: Mapping[str, Any]) -> bytes:

@@ -71,7 +71,7 @@ def _cells(slots: Array, n_keys: int) -> Array:
     return np.asarray(cell_of(slots[first], slots[second], n_keys))
 
 
-def _zeros(n_groups: int, n_keys: int, kind: Any) -> Array:
+def empty_table(n_groups: int, n_keys: int, kind: Any) -> Array:
     if n_groups > MAX_GROUPS or n_groups * (n_cells := n_keys * (n_keys + 1) // 2) > MAX_CELLS:
         raise LimitError(
             f"by= takes at most {MAX_GROUPS:,} groups, and {MAX_CELLS:,} groups times pairs of votes. These votes have "
@@ -87,7 +87,7 @@ def merge_groups(parts: Sequence[GroupCounts]) -> GroupCounts:
     keys = tuple(sorted({key for part in parts for key in part.keys}, key=key_order))
     most = sum(np.abs(part.n_rows).max(initial=0) for part in parts)
     kind = np.result_type(np.int32 if most < 1 << 31 else np.int64, *(part.pairs for part in parts))
-    n_rows, pairs = np.zeros(len(names), np.promote_types(kind, np.int64)), _zeros(len(names), len(keys), kind)
+    n_rows, pairs = np.zeros(len(names), np.promote_types(kind, np.int64)), empty_table(len(names), len(keys), kind)
     line_of, slot_of = ({one: index for index, one in enumerate(group)} for group in (names, keys))
     for part in parts:
         lines = np.array([line_of[name] for name in part.names], np.int64)
@@ -110,7 +110,7 @@ class GroupCounter:
         self._column, self._slots = column, dict[str, int]()
         self._done: list[GroupCounts] = []
         self._keys: dict[Key, int] = {}
-        self._n_rows, self._pairs = np.zeros(0, np.int64), _zeros(0, 0, np.int32)
+        self._n_rows, self._pairs = np.zeros(0, np.int64), empty_table(0, 0, np.int32)
 
     def slots(self, groups: RowGroups) -> Array:
         for name in filter(None, groups.names):
@@ -124,7 +124,7 @@ class GroupCounter:
             self._keys = {key: slot for slot, key in enumerate(sorted({*self._keys, *keys}, key=key_order))}
             self._n_rows, self._pairs = (
                 np.zeros(len(self._slots), np.int64),
-                _zeros(len(self._slots), len(self._keys), np.int32),
+                empty_table(len(self._slots), len(self._keys), np.int32),
             )
         own = np.array([self._keys[key] for key in keys], np.uint32)
         _count(one_hot.indptr, one_hot.indices, own, len(self._keys), slots, self._n_rows, self._pairs)

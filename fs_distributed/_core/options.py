@@ -59,6 +59,7 @@ class LayoutOptions(TypedDict, total=False):
             "str, list or dict", "Columns of probabilities: `lf_*` of two classes, `lf_*_*` with one a class.", "A,B"
         ),
     ]
+    multilabel: Annotated[bool, Option("bool", "Whether a row may have any number of labels.", "FLAG", False)]
     by: Annotated[Any, Option("str", "A column of groups, between which the LFs' accuracies may differ.", "COLUMN")]
 
 

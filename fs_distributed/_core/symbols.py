@@ -4,20 +4,19 @@ A plain vote names one class. A set or a parent names several. A probability nam
 log-odds that it gives that class over any other. Symbols are counted as text, like any vote, and read here.
 """
 
-import json
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
 from fs_distributed._core.errors import AmbiguousVotesError, OptionError, listed
-from fs_distributed._core.values import Value, as_vote, option_value, value_order
+from fs_distributed._core.values import Value, as_name, option_value, value_order
 
 type Hierarchy = tuple[tuple[Value, tuple[Value, ...]], ...]
 """Each parent, with all the classes below it."""
 ODDS_MARK, POSITION_MARK, OR = " \N{ALMOST EQUAL TO}", "#", "|"
 _NOT, _OR = re.compile(r"(?i)not\s+|!\s*"), re.compile(r"(?i)\s*\|\s*|\s+or\s+")
+_ITEM = re.compile(r""""([^"]*)"|'([^']*)'|([^\s,\[\]]+)""")
 _SOFT = re.compile(rf"(?s)(.+){ODDS_MARK}([0-9]+\.[0-9]+)")
 
 
@@ -41,15 +40,22 @@ def spelling_of(value: Value) -> Spelling:
         return Spelling((value,))
     if soft := _SOFT.fullmatch(value):
         return Spelling(_votes([soft[1]]), log_odds=float(soft[2]))
-    if value.startswith("["):  # As CSV holds a list.
-        with suppress(ValueError):
-            return Spelling(_votes(json.loads(value)))
+    if value.startswith("["):
+        return Spelling(listed_names(value))
     negation = _NOT.match(value)
     return Spelling(_votes(_OR.split(value[negation.end() :].strip("()") if negation else value)), bool(negation))
 
 
-def _votes(cells: Iterable[Any]) -> tuple[Value, ...]:
-    return tuple(vote for vote in map(as_vote, cells) if vote is not None)
+def listed_names(value: Value) -> tuple[Value, ...]:
+    """Of a list as CSV holds it and as Dask turns it into text, or written as a|b."""
+    if not isinstance(value, str):
+        return (value,)
+    is_list = value.startswith("[") and value.endswith("]")
+    return _votes(map("".join, _ITEM.findall(value)) if is_list else value.split(OR))
+
+
+def _votes(names: Iterable[str]) -> tuple[Value, ...]:
+    return tuple(vote for vote in map(as_name, names) if vote is not None)
 
 
 def as_hierarchy(option: Any) -> Hierarchy:

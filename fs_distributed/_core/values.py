@@ -55,9 +55,17 @@ def as_vote(cell: Any) -> Value | None:
     if abs(float(cell)) == float("inf") or cell != int(cell):  # type: ignore[arg-type]
         raise NotAVoteError(
             f"the fractional value {float(cell):.6g}. A vote names a class; "
-            "turn scores into classes first, or leave the column out of lfs="
+            "declare probabilities with soft=, or leave the column out of lfs="
         )
     return int(cell)  # type: ignore[arg-type]
+
+
+def as_name(text: str) -> Value | None:
+    """As a vote would be read, except that a fraction stays text."""
+    try:
+        return as_vote(text)
+    except NotAVoteError:
+        return text
 
 
 def as_truth(value: Any) -> Any:

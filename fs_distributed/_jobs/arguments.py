@@ -43,7 +43,7 @@ def to_arguments(options: Mapping[str, Any]) -> list[str]:
     """One argument an option, for a list of arguments that no shell sees."""
     arguments = []
     for name, value in options.items():
-        if name in ("probabilities", "overwrite", "spans"):
+        if name in ("probabilities", "overwrite", "spans", "multilabel"):
             arguments.append(flag(name if value else f"no_{name}"))
         elif value is None:
             arguments += ["--abstain="] * (name == "abstain")

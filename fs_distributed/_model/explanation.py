@@ -10,7 +10,9 @@ from fs_distributed._core.errors import ColumnError
 from fs_distributed._core.label_space import ABSTAIN
 from fs_distributed._core.votes.blocks import Votes
 from fs_distributed._core.votes.columns import normal_name
+from fs_distributed._core.votes.label_lists import ANSWERED, LISTED
 from fs_distributed._core.votes.tables import Table, as_table
+from fs_distributed._model.multilabel import MultiScorer
 from fs_distributed._model.scorer import Scorer
 
 
@@ -28,6 +30,8 @@ def as_row(row: Any, lfs: Sequence[str]) -> Table:
 def explain(scorer: Scorer, votes: Votes) -> pd.DataFrame:
     if votes.n_rows != 1:
         raise ColumnError(f"explain() takes one row, not {votes.n_rows:,}.")
+    if isinstance(scorer, MultiScorer):
+        return _explain_labels(scorer, votes)
     ((_, block, probabilities, _),) = scorer.blocks(votes, 0, 1)
     table, (lf, voted), classes = scorer.table(block.keys), scorer.indexes(block.keys), scorer.label_space.classes
     cast = voted != ABSTAIN
@@ -49,4 +53,17 @@ def explain(scorer: Scorer, votes: Votes) -> pd.DataFrame:
     index = pd.Index(["(prior)", *names, "(probability)"], name="lf")
     frame = pd.DataFrame(np.vstack([scores, probabilities.T]), index=index, columns=list(classes))
     frame.insert(0, "vote", pd.Series([None, *shown, None], index=index, dtype=object), allow_duplicates=True)
+    return frame
+
+
+def _explain_labels(scorer: MultiScorer, votes: Votes) -> pd.DataFrame:
+    """The figures are log-odds, which add up for each label by itself."""
+    (block,), probabilities = votes.blocks(None, 0, 1), scorer.label(votes).probabilities[:, 0]
+    table, lfs = scorer.log_odds(block.keys)[0], np.array([lf for lf, _ in block.keys])
+    added = {lf: table[lfs == lf].sum(axis=0) for lf in dict.fromkeys(lfs.tolist())}
+    prior = np.log(probabilities / (1 - probabilities)) - table.sum(axis=0)
+    index = pd.Index(["(prior)", *added, "(probability)"], name="lf")
+    frame = pd.DataFrame([prior, *added.values(), probabilities], index, list(scorer.labelset.labels))
+    named = [[value for own, value in block.keys if own == lf and value not in (ANSWERED, LISTED)] for lf in added]
+    frame.insert(0, "vote", pd.Series([None, *named, None], index=index, dtype=object), allow_duplicates=True)
     return frame

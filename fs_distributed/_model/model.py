@@ -16,6 +16,7 @@ from fs_distributed._core.counts import VoteCounts
 from fs_distributed._core.errors import ColumnError, OptionError, listed
 from fs_distributed._core.files import PathLike, locate, parsing
 from fs_distributed._core.label_space import LabelSpace
+from fs_distributed._core.multilabel import Labelset
 from fs_distributed._core.statistics import key_table
 from fs_distributed._core.symbols import Symbol
 from fs_distributed._core.values import Value
@@ -31,6 +32,7 @@ from fs_distributed._model.chain import Chain, ChainScorer
 from fs_distributed._model.decision import Decision
 from fs_distributed._model.estimate import Estimate
 from fs_distributed._model.grouping import Grouping
+from fs_distributed._model.multilabel import MultiScorer
 from fs_distributed._model.profile import Profile
 from fs_distributed._model.scorer import Labels, Scorer, normalise
 from fs_distributed._model.summary import Summary
@@ -85,6 +87,8 @@ class LabelModel:
     decision: Decision | None = None
     soft: tuple[SoftLF, ...] = ()
     grouping: Grouping | None = None
+    labelset: Labelset | None = None
+    """With this, all the rest is a model of whether a label applies, with a group for each label."""
 
     def __post_init__(self) -> None:
         for holder in filter(
@@ -96,17 +100,23 @@ class LabelModel:
 
     @property
     def classes(self) -> list[Any]:
-        """The classes, sorted."""
-        return list(self.label_space.classes)
+        """The classes or, with `multilabel`, the labels; sorted."""
+        return list(self.labelset.labels if self.labelset else self.label_space.classes)
+
+    @property
+    def by(self) -> str | None:
+        return self.grouping.column if self.grouping and not self.labelset else None
 
     @property
     def abstain(self) -> Value | None:
         """The value that means no vote, besides null."""
-        return self.label_space.abstain
+        return (self.labelset or self.label_space).abstain
 
     @property
     def class_balance(self) -> Floats:
-        """The shares of the classes, estimated or given."""
+        """The shares of the classes, estimated or given. With `multilabel`, the share of rows that has each label."""
+        if self.labelset and self.grouping:
+            return self.grouping.class_balance[:, 1]
         return self.estimate.class_balance
 
     @property
@@ -138,12 +148,12 @@ class LabelModel:
 
     @property
     def groups(self) -> pd.DataFrame | None:
-        """Of a fit with `by`, a row per group: its rows, each class's share and each LF's accuracy."""
+        """With `by` or `multilabel`, a row per group or label: its rows, each class's share and each LF's accuracy."""
         import pandas as pd
 
         if (own := self.grouping) is None:
             return None
-        names = ["rows", *(f"share of {name}" for name in self.classes), *self.lfs]
+        names = ["rows", *(f"share of {name}" for name in self.label_space.classes), *self.lfs]
         figures = np.column_stack([own.n_rows, own.class_balance, own.accuracies])
         return pd.DataFrame(figures, pd.Index(own.names, name=own.column), names)
 
@@ -158,11 +168,12 @@ class LabelModel:
             self.estimate,
             key_table(self.key_lf, self.key_class, len(self.lfs), len(self.label_space.members)),
         )
-        default = None if self.default_class is None else self.classes.index(self.default_class)
+        default = None if self.default_class is None else self.label_space.classes.index(self.default_class)
         table = key_of, solved.scores, solved.unseen_weights, solved.bias, solved.vote_shares
-        return Scorer(
+        scorer = Scorer(
             self.lfs, self.label_space, *table, default, self.default_probabilities, self.decision, self.grouping
         )
+        return MultiScorer.of(scorer, self.labelset) if self.labelset else scorer
 
     @property
     def _summary(self) -> Summary:
@@ -188,8 +199,13 @@ class LabelModel:
         return self._label(as_table(votes), decide=False).probabilities.T
 
     def predict(self, votes: Any) -> Array:
-        """Each row's class. A row without one gets the abstain value if that is a number, and else None."""
+        """Each row's class. A row without one gets the abstain value if that is a number, and else None.
+
+        With `multilabel`, it is 1 or 0 for each row and label.
+        """
         index = self._label(as_table(votes), probabilities=False).chosen
+        if self.labelset:
+            return np.asarray(index.T.clip(0))
         if isinstance(self.abstain, int) and type(self.classes[0]) is int:
             return np.array([*self.classes, self.abstain])[index]
         return np.array(self.classes if (index >= 0).all() else [*self.classes, None])[index]
@@ -205,13 +221,13 @@ class LabelModel:
         return self.vote_columns(column_names(table)).read(table)
 
     def vote_columns(self, available: Sequence[Any], lfs: Selection = None, by: Any = None) -> VoteColumns:
-        if self.grouping:
-            (by,) = find_columns(available, [by or self.grouping.column], "The model needs the groups")
+        if self.by:
+            (by,) = find_columns(available, [by or self.by], "The model needs the groups")
         if self.soft:
             votes = find_columns(available, self._column_names, "The model needs the column")
         else:
             votes = self._plain_columns(available if lfs is None else vote_columns(available, lfs))
-        return VoteColumns(votes, self.lfs, None, self.soft, by, self.abstain)
+        return VoteColumns(votes, self.lfs, None, self.soft, by, self.abstain, bool(self.labelset))
 
     @property
     def _column_names(self) -> list[str]:
@@ -241,7 +257,10 @@ class LabelModel:
 
     def check(self, counts: VoteCounts) -> None:
         """Raise now what labeling the counted rows would raise."""
-        self.scorer.admitting(counts.lfs).indexes(counts.checked().keys)
+        if self.labelset:
+            self.labelset.as_binary(counts.keys, counts.lfs)
+        else:
+            self.scorer.admitting(counts.lfs).indexes(counts.checked().keys)
 
     def summary_rows(self) -> list[dict[str, Any]]:
         return list(self._summary.rows())
@@ -291,7 +310,7 @@ class LabelModel:
         with parsing(source, "model"):
             fields = asdict(model_file.parse(content, source))
             parts = {"label_space": LabelSpace, "estimate": Estimate, "profile": Profile, "chain": Chain}
-            parts |= {"supervision": Supervision, "decision": Decision, "grouping": Grouping}
+            parts |= {"supervision": Supervision, "decision": Decision, "grouping": Grouping, "labelset": Labelset}
             made = {name: fields[name] and kind(**asdict(fields[name])) for name, kind in parts.items()}
             if kept := made["supervision"]:
                 made["supervision"] = replace(kept, start=Estimate(**asdict(kept.start)))

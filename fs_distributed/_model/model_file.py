@@ -83,6 +83,13 @@ class GroupingSchema(msgspec.Struct):
     bias: ndarray
 
 
+class LabelsetSchema(msgspec.Struct):
+    labels: tuple[int | str, ...]
+    listing: tuple[str, ...]
+    on_unknown: Literal["raise", "abstain"]
+    abstain: int | str | None
+
+
 class ChainSchema(msgspec.Struct):
     sequence: int | str | None
     order_by: int | str
@@ -108,6 +115,7 @@ class ModelSchema(msgspec.Struct, rename={"label_space": "reading"}):
     decision: DecisionSchema | None = None
     soft: tuple[tuple[str, tuple[str, ...], tuple[str, ...]], ...] = ()
     grouping: GroupingSchema | None = None
+    labelset: LabelsetSchema | None = None
 
 
 def to_json(model: Any) -> dict[str, Any]:

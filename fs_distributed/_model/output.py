@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fs_distributed._core.arrays import Array
 from fs_distributed._core.options import PREFIX
 from fs_distributed._core.votes.blocks import Votes
 from fs_distributed._model.scorer import Labels, Scorer
@@ -19,11 +20,17 @@ class Output:
     classes: Sequence[Any]
     prefix: str = PREFIX
     probabilities: bool = True
+    multilabel: bool = False
 
     @property
     def schema(self) -> pa.Schema:
         """Their names and Arrow types."""
-        fields = [("label", pa.array(self.classes).type), ("confidence", pa.float64()), ("n_votes", pa.int32())]
+        kind = pa.array(self.classes).type
+        fields = [
+            ("label", pa.list_(kind) if self.multilabel else kind),
+            ("confidence", pa.float64()),
+            ("n_votes", pa.int32()),
+        ]
         fields += [(f"proba_{name}", pa.float64()) for name in self.classes if self.probabilities]
         return pa.schema([(self.prefix + name, kind) for name, kind in fields])
 
@@ -31,10 +38,23 @@ class Output:
         return self.table(scorer.label(votes, probabilities=self.probabilities, threaded=threaded))
 
     def table(self, labels: Labels) -> pa.Table:
-        decided = labels.chosen >= 0
+        columns = [
+            (self._lists if self.multilabel else self._classes)(labels.chosen),
+            labels.confidence,
+            labels.n_votes,
+        ]
+        return pa.table([*columns, *(labels.probabilities if self.probabilities else ())], schema=self.schema)
+
+    def _classes(self, chosen: Array) -> pa.Array:
+        decided = chosen >= 0
         validity = None if decided.all() else pa.py_buffer(np.packbits(decided, bitorder="little"))
         # Nulls are put on afterwards, because Arrow takes several times slower around them.
-        names = pa.array(self.classes).take(np.maximum(labels.chosen, 0))
-        label = pa.Array.from_buffers(names.type, len(names), [validity, *names.buffers()[1:]])
-        columns = [label, labels.confidence, labels.n_votes]
-        return pa.table([*columns, *(labels.probabilities if self.probabilities else ())], schema=self.schema)
+        names = pa.array(self.classes).take(np.maximum(chosen, 0))
+        return pa.Array.from_buffers(names.type, len(names), [validity, *names.buffers()[1:]])
+
+    def _lists(self, chosen: Array) -> pa.Array:
+        ends, names = (
+            np.append(0, np.cumsum((chosen > 0).sum(axis=0))),
+            pa.array(self.classes).take(np.nonzero(chosen.T > 0)[1]),
+        )
+        return pa.ListArray.from_arrays(ends.astype(np.int32), names, mask=pa.array(chosen[0] < 0))

@@ -12,6 +12,7 @@ from fs_distributed._core.arrays import Floats, normalised
 from fs_distributed._core.counts import VoteCounts
 from fs_distributed._core.errors import NotEnoughDataError, OptionError, listed
 from fs_distributed._core.label_space import LabelSpace
+from fs_distributed._core.multilabel import Labelset
 from fs_distributed._core.options import GoalOptions, SolveOptions, choice, only
 from fs_distributed._core.statistics import SufficientStatistics
 from fs_distributed._core.symbols import as_hierarchy
@@ -21,7 +22,7 @@ from fs_distributed._core.votes.columns import normal_name
 from fs_distributed._model.estimate import Estimate, Priors
 from fs_distributed._model.estimators import check_limits, find_estimator
 from fs_distributed._model.estimators.spans import estimate_spans, span_chain
-from fs_distributed._model.estimators.symbols import estimate_symbols
+from fs_distributed._model.estimators.symbols import estimate_symbols, with_copies
 from fs_distributed._model.estimators.symbols.groups import estimate_groups
 from fs_distributed._model.model import LabelModel
 from fs_distributed._model.profile import Profile
@@ -52,6 +53,8 @@ def check_solve_options(options: SolveOptions, has_truth: bool = True) -> None:
 def solve_quietly(counts: VoteCounts, options: SolveOptions) -> LabelModel:
     """`solve`, with doubts left in the model's notes and not raised as warnings."""
     check_solve_options(options)
+    if counts.multilabel:
+        return _solve_labels(counts, options)
     method, estimator = find_estimator(options.get("method", "auto"))
     space = label_space_of(counts, options)
     stats = counts.statistics(space)
@@ -73,7 +76,7 @@ def solve_quietly(counts: VoteCounts, options: SolveOptions) -> LabelModel:
     if options.get("spans"):
         solved = estimate_spans(stats, priors)
     elif space.symbols and method == "auto":
-        solved = estimate_symbols(by_symbol, space, priors, counts.long)
+        solved = estimate_symbols(by_symbol, space, with_copies(priors, stats, by_symbol, space), counts.long)
     elif not isinstance(solved := estimator(stats, priors), Estimate):
         raise OptionError(f"The estimator {method} must return an Estimate, not a {type(solved).__name__}.")
     elif space.symbols:  # Majority vote shares a vote among its classes.
@@ -109,6 +112,24 @@ def solve_quietly(counts: VoteCounts, options: SolveOptions) -> LabelModel:
     return supervise(model.with_estimate(solved), counts, priors, only(options, GoalOptions))
 
 
+def _solve_labels(counts: VoteCounts, options: SolveOptions) -> LabelModel:
+    unused = "class_balance", "default_class", "hierarchy", "optimize", "min_precision"
+    if given := [name for name in unused if options.get(name) is not None]:
+        raise OptionError(f"multilabel= has no use for {listed(given)}. Threshold the labels' probabilities yourself.")
+    labelset = labelset_of(counts, options)
+    model = solve_quietly(labelset.binary_counts(counts), options | {"classes": [0, 1], "on_unknown": "raise"})
+    # The last notes are of true labels. An estimator's would speak of the classes 0 and 1.
+    notes = tuple(note for note in model.notes if "true label" in note)
+    kept = model.supervision and replace(model.supervision, n_rows=model.supervision.n_rows / len(labelset.labels))
+    return replace(
+        model, labelset=labelset, n_rows=counts.n_rows, estimate=replace(model.estimate, notes=notes), supervision=kept
+    )
+
+
+def labelset_of(counts: VoteCounts, options: SolveOptions) -> Labelset:
+    return Labelset.of(counts.checked(), options.get("classes"), _on_unknown(options))
+
+
 def label_space_of(counts: VoteCounts, options: SolveOptions) -> LabelSpace:
     hierarchy, classes = as_hierarchy(options.get("hierarchy")), options.get("classes")
     if options.get("spans"):
@@ -122,9 +143,7 @@ def _check_form(counts: VoteCounts, space: LabelSpace, method: str, options: Sol
     if space.symbols and counts.lagged:
         raise OptionError("Sequences take plain votes, and these hold sets or parents. Drop order_by=.")
     if method != "auto" and (spans or counts.groups or (space.symbols and method != "majority")):
-        raise OptionError(
-            f"method={method!r} takes plain votes in one group. Use auto for sets, soft=, by= and spans=."
-        )
+        raise OptionError(f"method={method!r} takes plain votes in one group. Use auto.")
     if spans and not (counts.lagged and counts.lagged.sequence is not None):
         raise OptionError("spans= needs sequence=, the column of sentences, and order_by=, that of the tokens' places.")
     unused = "class_balance", "prior_accuracies", "fixed_accuracies", "default_class"

@@ -97,7 +97,7 @@ def print_model(model: LabelModel) -> None:
     known = ["true_accuracy", "true_votes"] * bool(model.supervision)
     shown = "lf", "coverage", "accuracy", *known, "verdict", "flags"
     print_table([{name: row[name] for name in shown} for row in model.summary_rows()])
-    say(f"Read as {model.label_space}.")
+    say(f"Read as {'any number of labels a row' if model.labelset else model.label_space}.")
     shares = [f"{name!r} {share:.3f}" for name, share in zip(model.classes, model.class_balance, strict=True)]
     say(f"Class balance: {listed(shares, show=str)}.")
     if model.dependencies:

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from fs_distributed._api import steps
 from fs_distributed._api.frame import Frame
+from fs_distributed._api.insight.label_lists import tally_lists
 from fs_distributed._api.insight.scores import Evaluation, Tally, add_tallies, brier, tables, tally
 from fs_distributed._api.insight.spans import span_f1
 from fs_distributed._api.local import frame_of
@@ -30,6 +31,7 @@ from fs_distributed._core.votes.reading import VoteColumns
 from fs_distributed._core.votes.tables import Table, arrow_column, take_rows
 from fs_distributed._core.votes.truth import TruthSource
 from fs_distributed._model.model import LabelModel
+from fs_distributed._model.multilabel import MultiScorer
 from fs_distributed._model.scorer import Labels, Scorer
 from fs_distributed._model.solving import solve_quietly
 from fs_distributed._model.truth.examples import Examples, true_classes
@@ -97,6 +99,14 @@ def evaluate(
         raise ColumnError("The frame has neither votes nor probabilities, so its classes are unknown. Pass model=.")
     with suppress(*() if has_votes else [ColumnError]):  # An output need not keep its votes.
         votes = model.vote_columns(available, options.get("lfs"), options.get("by")) if model else None
+    if model and isinstance(model.scorer, MultiScorer):
+        columns = find_columns(available, [f"{start}{name}" for name in model.classes if names], "evaluate() needs")
+        needed = [*truth.columns, own[0], *columns, *(votes.needed if votes else ())]
+        total = frame.reduce(needed, partial(tally_lists, model.scorer, truth, own[0], columns, votes), add_tallies)
+        if not total:
+            raise NotEnoughDataError(f"No row has true labels in {truth.name!r}.")
+        found = _result(total, None, RANDOM, False, [_MAYBE_SEEN] * bool(model.supervision))
+        return _warned(replace(found, n_rows=found.n_rows // len(model.classes)))
     if votes and not counts:
         counts = replace(frame.count(votes._replace(truth=truth, by=None), inf), soft=tuple(votes.soft)).checked()
     space = model.label_space if model else LabelSpace(tuple(map(as_vote, names)), None, "given")
@@ -110,8 +120,12 @@ def evaluate(
         evaluation = replace(
             evaluation, scores=evaluation.scores.assign(span_f1=span_f1(frame, model, votes, truth, own[0]))
         )
+    return _warned(evaluation)
+
+
+def _warned(evaluation: Evaluation) -> Evaluation:
     for note in evaluation.notes:
-        warnings.warn(note, FlyingSquidWarning, stacklevel=3)
+        warnings.warn(note, FlyingSquidWarning, stacklevel=4)
     return evaluation
 
 

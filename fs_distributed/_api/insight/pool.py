@@ -14,6 +14,7 @@ from scipy import sparse
 
 from fs_distributed._api import steps
 from fs_distributed._api.frame import Frame
+from fs_distributed._api.insight.label_lists import true_lists
 from fs_distributed._api.layouts.long import Long
 from fs_distributed._api.layouts.wide import Wide
 from fs_distributed._api.truth import truth_of
@@ -23,6 +24,7 @@ from fs_distributed._core.label_space import ABSTAIN
 from fs_distributed._core.votes.blocks import Votes
 from fs_distributed._core.votes.tables import Table, arrow_column, take_rows, to_pandas
 from fs_distributed._model.model import LabelModel
+from fs_distributed._model.multilabel import MultiScorer
 from fs_distributed._model.scorer import Scorer
 from fs_distributed._model.truth.examples import true_classes
 
@@ -61,6 +63,8 @@ def is_new(votes: Votes, scorer: Scorer) -> Array:
     """By row: whether the model has something to say of it, and nobody has given it a true label."""
     voted = scorer.label(votes, probabilities=False).n_votes > 0
     wanted = voted | (scorer.default_class is not None)
+    if votes.truth and isinstance(scorer, MultiScorer):
+        return np.asarray(wanted & (true_lists(scorer.labelset, votes.truth)[0] == ABSTAIN))
     return wanted & (true_classes(scorer.label_space, votes.truth) == ABSTAIN) if votes.truth else wanted
 
 

@@ -31,19 +31,20 @@ class Long:
     truth: TruthSource | None = None
     soft: Any = None
     by: Any = None
+    multilabel: bool = False
 
     def kept_columns(self, frame: Frame) -> list[Any]:
         return list(self.columns(frame).item)
 
     def count(self, frame: Frame, abstain: Abstain) -> VoteCounts:
-        columns = self._with_forms(frame, soft := soft_lfs(frame.columns, self.soft), self.by, abstain)._replace(
-            truth=self.truth
-        )
+        columns = self._with_forms(frame, soft := soft_lfs(frame.columns, self.soft), self.by, abstain)
+        columns = columns._replace(truth=self.truth, multilabel=self.multilabel)
         counts = self._grouped(frame, columns).reduce(columns.needed, partial(self._count, columns, abstain), merge)
-        return replace(counts, soft=soft)
+        return replace(counts, soft=soft, multilabel=self.multilabel)
 
     def columns_for(self, frame: Frame, model: LabelModel) -> LongColumns:
-        return self._with_forms(frame, model.soft, self.by or (model.grouping and model.grouping.column), model.abstain)
+        columns = self._with_forms(frame, model.soft, self.by or model.by, model.abstain)
+        return columns._replace(multilabel=bool(model.labelset))
 
     def _with_forms(self, frame: Frame, soft: Sequence[SoftLF], by: Any, abstain: Abstain) -> LongColumns:
         columns = self.columns(frame)

@@ -26,13 +26,14 @@ class Wide:
     truth: TruthSource | None = field(default=None, kw_only=True)
     soft: Any = field(default=None, kw_only=True)
     by: Any = field(default=None, kw_only=True)
+    multilabel: bool = field(default=False, kw_only=True)
 
     def kept_columns(self, frame: Frame) -> list[Any]:
         return frame.columns
 
     def count(self, frame: Frame, abstain: Abstain) -> VoteCounts:
-        columns = self._chosen(frame)._replace(abstain=abstain)
-        return replace(frame.count(columns, self.max_work), soft=tuple(columns.soft))
+        columns = self._chosen(frame)._replace(abstain=abstain, multilabel=self.multilabel)
+        return replace(frame.count(columns, self.max_work), soft=tuple(columns.soft), multilabel=self.multilabel)
 
     def label(self, frame: Frame, model: LabelModel, output: Output) -> Frame:
         columns = self.voting_columns(frame, model)

@@ -80,7 +80,7 @@ def _encode_chunk(chunk: pa.Array, silent: int, line: Array) -> bool:
 def encode_dictionary(column: Column, abstain: Abstain) -> Dictionary:
     """The general path: reads each distinct cell once. Raises NotAVoteError."""
     try:
-        indexes, distinct = factorize(_sets_as_text(column))
+        indexes, distinct = factorize(lists_as_text(column))
     except TypeError, pa.ArrowException:
         raise NotAVoteError(
             "nested values. A vote is an integer, a boolean, text or a list of those; leave it out of lfs="
@@ -103,14 +103,22 @@ def encode_dictionary(column: Column, abstain: Abstain) -> Dictionary:
     return Dictionary(look_up(codes, for_kernel(indexes)), values, boolean)
 
 
-def _sets_as_text(column: Column) -> Column:
-    """A list of classes is the vote that the class is one of them."""
-    if isinstance(column, np.ndarray) and column.dtype == object:
-        first = next((cell for cell in column if cell is not None and cell is not np.nan), None)
-        column = pa.array(column, from_pandas=True) if isinstance(first, list | tuple | set | np.ndarray) else column
-    if not isinstance(getattr(column, "type", None), pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+def is_list(column: Column) -> bool:
+    if isinstance(column, np.ndarray):
+        cells = (
+            (cell for cell in column if cell is not None and cell is not np.nan) if column.dtype == object else iter(())
+        )
+        return isinstance(next(cells, None), list | tuple | set | np.ndarray)
+    return isinstance(getattr(column, "type", None), pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def lists_as_text(column: Column) -> Column:
+    """As a|b, and an empty list as []."""
+    if not is_list(column):
         return column
-    return pc.binary_join(column.cast(pa.list_(pa.string())), OR)
+    lists = pa.array(column, from_pandas=True) if isinstance(column, np.ndarray) else column
+    text = pc.binary_join(lists.cast(pa.list_(pa.string())), OR)
+    return pc.if_else(pc.equal(text, ""), "[]", text)
 
 
 def _votes(distinct: Column, used: Array) -> list[Value | None]:

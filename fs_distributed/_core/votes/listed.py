@@ -1,6 +1,6 @@
 """Votes held as a list of (row, LF, value): sparse matrices and long tables. Neither is made dense."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,11 +18,20 @@ _BLOCK_VOTES = 1 << 21
 
 
 class ListedVotes(Votes):
-    def __init__(self, lfs: Sequence[str], n_rows: int, row: Array, lf: Array, cells: Column, column: str) -> None:
+    def __init__(
+        self,
+        lfs: Sequence[str],
+        n_rows: int,
+        row: Array,
+        lf: Array,
+        cells: Column,
+        column: str,
+        row_name: Callable[[int], str] = "row {}".format,
+    ) -> None:
         """`lf` indexes `lfs`, and `column` is what an error calls `cells`."""
         self.columns = tuple(lfs)
         self.lfs = tuple(sorted(set(lfs), key=name_order))
-        self.n_rows = n_rows
+        self.n_rows, self._row_name = n_rows, row_name
         self._rejected: dict[str, str] = {}
         try:
             self._dictionary = encode_dictionary(cells, None)
@@ -37,9 +46,6 @@ class ListedVotes(Votes):
         entries = (row.astype(np.int64) * self._n_slots + slot)[self._dictionary.codes > 0]
         entries.sort()
         self._entries = entries[np.diff(entries, prepend=-1) != 0]
-
-    def _row_name(self, row: int) -> str:
-        return f"row {row}"
 
     def blocks(self, abstain: Abstain, start: int, stop: int, n_classes: int = 1) -> Iterator[ListBlock]:
         values = self._dictionary.values

@@ -1,6 +1,6 @@
 """The votes of a table with a row per vote."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +9,10 @@ import pyarrow as pa
 from fs_distributed._core.arrays import Array
 from fs_distributed._core.errors import ColumnError, VoteError
 from fs_distributed._core.values import Abstain
+from fs_distributed._core.votes.blocks import Block, Votes
 from fs_distributed._core.votes.columns import Selection, lf_name, matching
 from fs_distributed._core.votes.distinct import factorize
+from fs_distributed._core.votes.label_lists import LabelLists
 from fs_distributed._core.votes.listed import ListedVotes
 from fs_distributed._core.votes.ordered import positions
 from fs_distributed._core.votes.row_groups import RowGroups
@@ -28,6 +30,7 @@ class LongColumns(NamedTuple):
     soft: SoftLF | None = None
     by: Any = None
     abstain: Abstain = None
+    multilabel: bool = False
 
     @property
     def needed(self) -> list[Any]:
@@ -42,7 +45,7 @@ class LongColumns(NamedTuple):
         return list(dict.fromkeys(name for name in named if name is not None))
 
 
-class LongVotes(ListedVotes):
+class LongVotes(Votes):
     """The table must hold all the votes of each of its items."""
 
     long = True
@@ -73,7 +76,16 @@ class LongVotes(ListedVotes):
             if keep_last:
                 kept = _last_answers(table, kept, row.astype(np.int64) * len(names) + lf, columns.order_by)
             row, lf, cells = row[kept], lf[kept], cells.take(kept)
-        super().__init__(names, len(self.items), row, lf, cells, str(columns.vote))
+        name, self.n_rows = str(columns.vote), len(self.items)
+        self._votes: Votes = (
+            LabelLists(names, self.n_rows, [(name, row, lf, cells)], columns.abstain)
+            if columns.multilabel
+            else ListedVotes(names, self.n_rows, row, lf, cells, name, self._row_name)
+        )
+        self.lfs, self.columns = self._votes.lfs, self._votes.columns
+
+    def blocks(self, abstain: Abstain, start: int, stop: int, n_classes: int = 1) -> Iterator[Block]:
+        return self._votes.blocks(abstain, start, stop, n_classes)
 
     def _by_item(self, by_row: Array, item: Array, column: str, what: str) -> Array:
         """Any of an item's rows may hold its code, and the others 0."""

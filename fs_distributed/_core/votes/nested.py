@@ -1,5 +1,6 @@
 """All of a row's votes in one cell: a list, a struct or a map. The LFs are named votes[0] or votes[name]."""
 
+import ast
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -98,9 +99,7 @@ def _as_nested(column: Column, name: str) -> pa.Array | None:
     if not is_text and not isinstance(first, list | tuple | np.ndarray | Mapping):
         return None
     try:
-        rows = (
-            [json.loads(row or "null") for row in pa.array(column, from_pandas=True).to_pylist()] if is_text else column
-        )
+        rows = [_parsed(row) for row in pa.array(column, from_pandas=True).to_pylist()] if is_text else column
         sample = next((row for row in rows if isinstance(row, list | tuple | np.ndarray | Mapping) and len(row)), {})
         if isinstance(sample, Mapping) or isinstance(sample[0], tuple):
             maps = [dict(row) if isinstance(row, list | Mapping) else {} for row in rows]
@@ -108,8 +107,16 @@ def _as_nested(column: Column, name: str) -> pa.Array | None:
                 [[(str(k), _text(v)) for k, v in row.items()] for row in maps], pa.map_(pa.string(), pa.string())
             )
         return pa.array([row and list(map(_text, row)) for row in rows] if is_text else rows, from_pandas=True)
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, SyntaxError) as error:
         raise VoteError(f"{name!r} holds lists or maps, and not all of them hold votes ({error}).") from None
+
+
+def _parsed(text: str | None) -> Any:
+    """JSON, or Python's own spelling, which pandas writes and into which Dask turns objects."""
+    try:
+        return json.loads(text or "null")
+    except ValueError:
+        return ast.literal_eval(str(text))
 
 
 def _text(cell: Any) -> str | None:

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
+import numpy as np
 from scipy import sparse
 
 from fs_distributed._core.values import Abstain
 from fs_distributed._core.votes.blocks import Votes
 from fs_distributed._core.votes.dense import DenseVotes
+from fs_distributed._core.votes.label_lists import LabelLists
 from fs_distributed._core.votes.listed import MatrixVotes
 from fs_distributed._core.votes.nested import read_nested
 from fs_distributed._core.votes.row_groups import RowGroups
@@ -27,6 +29,7 @@ class VoteColumns(NamedTuple):
     soft: Sequence[SoftLF] = ()
     by: Any = None
     abstain: Abstain = None
+    multilabel: bool = False
 
     @property
     def needed(self) -> list[Any]:
@@ -36,7 +39,7 @@ class VoteColumns(NamedTuple):
     @property
     def is_plain(self) -> bool:
         """Whether each column is one LF's votes, and nothing else bears on them, which an engine may exploit."""
-        return len(self.votes) > 1 and not self.soft and self.by is None
+        return len(self.votes) > 1 and not (self.soft or self.multilabel) and self.by is None
 
     def read(self, table: Table) -> Votes:
         votes = self._read(table)
@@ -47,6 +50,11 @@ class VoteColumns(NamedTuple):
     def _read(self, table: Table) -> Votes:
         if self.soft:
             return self._with_soft(table)
+        if self.multilabel:
+            rows, cells = np.arange(table.shape[0]), get_columns(table, self.votes)
+            return LabelLists(
+                self.lfs, len(rows), [(lf, rows, i, cells[i]) for i, lf in enumerate(self.lfs)], self.abstain
+            )
         if sparse.issparse(table):
             return MatrixVotes(table, self.votes, self.lfs)
         if len(self.votes) == 1 and (nested := read_nested(get_columns(table, self.votes)[0], self.lfs)):

@@ -1,5 +1,6 @@
 """Which group each row of a partition is in."""
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import pyarrow as pa
 
 from fs_distributed._core.arrays import Array
 from fs_distributed._core.errors import ColumnError
+from fs_distributed._core.values import as_name, as_truth
 from fs_distributed._core.votes.distinct import factorize
 from fs_distributed._core.votes.tables import Table, get_columns
 
@@ -25,8 +27,13 @@ class RowGroups(NamedTuple):
             names = pa.array(distinct, from_pandas=True).cast(pa.string()).fill_null("").to_pylist()
         except TypeError, pa.ArrowException:
             raise ColumnError(f"by={column!r} is nested, or mixes types. Group by text, numbers or dates.") from None
-        return RowGroups(str(column), codes.astype(np.int32, copy=False), [name.strip() for name in names])
+        return RowGroups(str(column), codes.astype(np.int32, copy=False), list(map(_group_name, names)))
 
     def among(self, slots: dict[str, int]) -> Array:
         """By row: its group's slot, or -1."""
         return np.array([*(slots.get(name, -1) for name in self.names), -1], np.int32)[self.codes]
+
+
+def _group_name(text: str) -> str:
+    """A date is the same group with or without its midnight."""
+    return "" if (name := as_name(re.sub(r"[ T]00:00:00(\.0+)?$", "", text))) is None else str(as_truth(name))

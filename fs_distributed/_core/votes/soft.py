@@ -42,7 +42,10 @@ def soft_lfs(available: Sequence[Any], option: Any) -> tuple[SoftLF, ...]:
             lf for wanted in ([option] if isinstance(option, str) else option) for lf in _matched(available, wanted)
         ]
     if odd := [lf for lf in found if not 2 <= len(lf.classes) <= _MAX_CLASSES]:
-        raise OptionError(f"soft= takes 2 to {_MAX_CLASSES} classes, and {odd[0].name!r} has {listed(odd[0].classes)}.")
+        raise OptionError(
+            f"soft= takes 2 to {_MAX_CLASSES} classes, and {odd[0].name!r} has {listed(odd[0].classes)}. If a class "
+            "has a _ in its name, give soft= as a mapping."
+        )
     return tuple(sorted({lf.name: lf for lf in found}.values()))
 
 

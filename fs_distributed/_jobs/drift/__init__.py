@@ -1,9 +1,9 @@
 """Names what has moved, and what has broken, between a window and one interval."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from math import nan
-from typing import NamedTuple, Unpack
+from typing import Any, NamedTuple, Unpack
 
 from fs_distributed._core.counts import VoteCounts
 from fs_distributed._core.errors import OptionError, VoteError
@@ -13,7 +13,7 @@ from fs_distributed._core.votes.truth import TrueLabels
 from fs_distributed._jobs.drift import labels, lfs
 from fs_distributed._jobs.drift.association import association
 from fs_distributed._jobs.drift.change import Change, Drift
-from fs_distributed._model.solving import label_space_of
+from fs_distributed._model.solving import label_space_of, labelset_of
 from fs_distributed._model.truth.examples import true_classes
 
 
@@ -53,18 +53,20 @@ def drift(counts: VoteCounts, window: VoteCounts, **options: Unpack[SolveOptions
 
 def compare(
     counts: VoteCounts, window: VoteCounts, options: SolveOptions, past: Past, thorough: bool = True
-) -> tuple[Drift, LabelSpace]:
-    """Unless `thorough`, what could stop nothing may be left out.
+) -> tuple[Drift, Sequence[Any]]:
+    """With the classes of both. Unless `thorough`, what could stop nothing may be left out.
 
     Votes that cannot be read, even by themselves, are an error.
     """
+    if counts.multilabel and (window.multilabel or not window.n_rows):
+        return _compare_labels(counts, window, options, past, thorough)
     counts, window = (replace(one, groups=None) for one in (counts, window))
     try:
         space = _read(window + counts, options)
     except (VoteError, OptionError) as error:
-        return Drift((Change("", str(error), nan, nan, "do not match the window"),)), _read(counts, options)
+        return Drift((Change("", str(error), nan, nan, "do not match the window"),)), _read(counts, options).classes
     if not window.n_rows:
-        return Drift(), space
+        return Drift(), space.classes
     earlier, present = set(window.lfs), set(counts.lfs)
     added, retired = (tuple(lf for lf in one.lfs if lf not in earlier & present) for one in (counts, window))
     changes = list[Change]()
@@ -85,7 +87,23 @@ def compare(
         if not any(change.fault for change in changes):
             changes += labels.repeated_rows(window, counts, window.n_rows / past.n_intervals)
             changes += _of_labels(window, counts, both, space, plain)
-    return Drift(tuple(sorted(changes, key=lambda change: not change.fault)), added, retired), space
+    return Drift(tuple(sorted(changes, key=lambda change: not change.fault)), added, retired), space.classes
+
+
+def _compare_labels(
+    counts: VoteCounts, window: VoteCounts, options: SolveOptions, past: Past, thorough: bool
+) -> tuple[Drift, Sequence[Any]]:
+    """A new label is a fault. The rest is judged on the question whether a label applies, over all labels."""
+    labelset = labelset_of(window + counts, options)
+    new, old = (labelset.binary_counts(one, by_label=False) if one.n_rows else one for one in (counts, window))
+    found, _ = compare(new, old, {"classes": [0, 1]}, past, thorough)
+    known = {*past.classes, *(str(value) for _, value in window.keys)}
+    unseen = [
+        Change(lf, f"votes for {value!r}", 0.0, float(n), "names a new class")
+        for (lf, value), n in zip(counts.keys, counts.pairs.diagonal(), strict=True)
+        if window.n_rows and options.get("classes") is None and value in labelset.labels and str(value) not in known
+    ]
+    return replace(found, changes=(*unseen, *found.changes)), labelset.labels
 
 
 def _read(counts: VoteCounts, options: SolveOptions) -> LabelSpace:

@@ -16,7 +16,6 @@ from fs_distributed._api.window import Window
 from fs_distributed._core.counts import VoteCounts
 from fs_distributed._core.errors import LimitError, NoInputError, NotEnoughDataError, StorageError, VoteError
 from fs_distributed._core.files import Location
-from fs_distributed._core.label_space import LabelSpace
 from fs_distributed._core.options import SolveOptions
 from fs_distributed._jobs.drift import Past, compare
 from fs_distributed._jobs.drift.change import Change, Drift
@@ -81,11 +80,11 @@ class History:
         options: SolveOptions = {"classes": settings.classes, "on_unknown": settings.on_unknown}
         options |= {"hierarchy": dict(settings.hierarchy), "spans": settings.spans}
         try:
-            found, space = self._compare(entry, compared, known, options, thorough=False)
+            found, voted = self._compare(entry, compared, known, options, thorough=False)
         except _UNREADABLE as error:
             entry.verdict = Verdict(basis, (str(error).removesuffix("."),), readable=False)
         else:
-            faults, classes = tuple(map(str, found.faults[:_KEPT_FAULTS])), sorted({*map(str, space.classes)} - known)
+            faults, classes = tuple(map(str, found.faults[:_KEPT_FAULTS])), sorted({*map(str, voted)} - known)
             entry.verdict = Verdict(basis, faults, tuple(found.broken), True, tuple(classes))
 
     def drift(self, entry: Entry, settings: Settings, options: SolveOptions) -> Drift:
@@ -97,7 +96,7 @@ class History:
 
     def _compare(
         self, entry: Entry, compared: Sequence[Entry], known: set[str], options: SolveOptions, thorough: bool
-    ) -> tuple[Drift, LabelSpace]:
+    ) -> tuple[Drift, Sequence[object]]:
         compared = _since_restart(compared)
         return compare(self.counts(entry), self._sum(compared, Window()), options, Past(known, len(compared)), thorough)
 

@@ -1,5 +1,7 @@
 """Gathers what the report shows, from a table, a counts file or a counts store."""
 
+from dataclasses import replace
+
 from fs_distributed._api.insight.pool import draw_pool
 from fs_distributed._core.counts import VoteCounts
 from fs_distributed._core.errors import OptionError, StorageError
@@ -33,6 +35,8 @@ def write_report(job: Job, page: str, store_path: str | None, options: HistoryOp
             job.session.announce("Drawing examples")
             size = min(_POOL_ROWS, _POOL_CELLS // len(frame.columns))
             pool = draw_pool(frame, model, job.step_options, size, seed=0, new=False)
+    if model.labelset:  # The page is of the question whether a label applies, over all labels.
+        counts, model, pool = model.labelset.binary_counts(counts, by_label=False), replace(model, labelset=None), None
     findings = Findings.of(model, counts, pool, n_examples)
     job.write_file(target, render(model, findings, store, options).encode())
     return findings

@@ -13,6 +13,7 @@ from fs_distributed._jobs.history.store import CountsStore, settings_of
 from fs_distributed._jobs.report import plots
 from fs_distributed._jobs.report.findings import Findings
 from fs_distributed._model.model import LabelModel
+from fs_distributed._model.solving import labelset_of
 
 _MAX_INTERVALS = 30
 
@@ -45,6 +46,7 @@ def _history(model: LabelModel, store: CountsStore, options: HistoryOptions) -> 
     for entry in history.ledger.entries[-_MAX_INTERVALS:]:
         counts, found = history.counts(entry), history.drift(entry, settings, only(options, SolveOptions))
         intervals.append({"name": entry.name, "rows": counts.n_rows, "status": entry.status, "drift": found})
+        counts = labelset_of(counts, {}).binary_counts(counts, by_label=False) if counts.multilabel else counts
         unreadable = {lf for lf, value in counts.keys if model.label_space.class_of(value) is None}
         stats = counts.select(set(counts.lfs) - unreadable).statistics(model.label_space)
         both, agree = stats.sum_overlaps(stats.overlaps.both), stats.sum_overlaps(stats.overlaps.agree)

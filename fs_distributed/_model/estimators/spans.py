@@ -4,7 +4,7 @@ import numpy as np
 
 from fs_distributed._core.arrays import Floats, normalised, share
 from fs_distributed._core.counts import BEFORE, Lagged
-from fs_distributed._core.errors import LimitError
+from fs_distributed._core.errors import LimitError, VoteError
 from fs_distributed._core.label_space import LabelSpace
 from fs_distributed._core.statistics import SufficientStatistics
 from fs_distributed._core.tags import Tags
@@ -23,6 +23,11 @@ _OUTSIDE_EXPONENT = 0.5
 
 def estimate_spans(stats: SufficientStatistics, priors: Priors) -> Estimate:
     tags = Tags.of(stats.classes)
+    if len(never := np.flatnonzero((stats.key_of[:, tags.types.argmin()] < 0) & (stats.lf_votes >= 2 * _PRIOR_TOKENS))):
+        raise VoteError(
+            f"{stats.lfs[never[0]]!r} never says O. Write O where it finds no entity: an abstention means that it did "
+            "not see the token."
+        )
     by_type = np.eye(tags.types.max() + 1)[tags.types]
     confusion, balance = _confusion(stats, priors, by_type)
     # Within a type, the prefixes keep the shares that the LFs with both give them.

@@ -4,6 +4,7 @@ It has no constants of its own. Its prior, its trust and its sharpness are those
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from fs_distributed._model.estimators.auto.constants import CONSTANTS, Constants
 from fs_distributed._model.estimators.symbols.pairs import Pairs
 
 MAX_LFS = 3_000
+_COPY, _COPY_VOTES = 0.95, 20
 DAMPING, MAX_LOG_RATIO = 0.6, 12
 _MAX_STEPS, _TOLERANCE, _LEAST_SHARE, _BALANCE_ROWS = 200, 2e-3, 1e-4, 10
 
@@ -43,6 +45,19 @@ def independence(n_lfs: int, dependencies: Sequence[tuple[int, int]]) -> Array:
     return independent
 
 
+def with_copies(
+    priors: Priors, plain: SufficientStatistics, by_symbol: SufficientStatistics, space: LabelSpace
+) -> Priors:
+    """With the pairs of LFs that nearly always say the same, as dependent. Of probabilities, the class is enough."""
+    stats = plain if space.is_soft.any() else by_symbol
+    first, second, both, agree, _ = stats.overlaps
+    by_chance = (stats.vote_shares[first] * stats.vote_shares[second]).sum(axis=1) * stats.coverage[first]
+    either = stats.lf_votes[first] + stats.lf_votes[second] - both
+    alike = (agree - by_chance * either > _COPY * (1 - by_chance) * either) & (agree >= _COPY_VOTES)
+    found = zip(first[alike].tolist(), second[alike].tolist(), strict=True)
+    return replace(priors, dependencies=tuple(sorted({*priors.dependencies, *found})))
+
+
 def moved_balance(balance: Floats, step: Floats) -> Floats:
     return normalised(np.maximum(balance + DAMPING * step.clip(-balance / 2, 0.1), _LEAST_SHARE))
 
@@ -63,9 +78,10 @@ class SymbolLikelihood:
         self.is_soft = space.is_soft[stats.key_class]
         upper, independent = sparse.triu(stats.pairs, 1, "coo"), independence(stats.n_lfs, priors.dependencies)
         counted = stats.lf_rows[None], stats.key_counts[None], upper.row.astype(np.int64), upper.col.astype(np.int64)
-        self.pairs = Pairs(stats.key_lf, members, *counted, upper.data[None], independent, long)
-        self.discount = 1 / (stats.n_lfs - independent.sum(axis=1))
-        self.shares = normalised(stats.key_counts @ self.stated + 1)
+        self.discount = discount = 1 / (stats.n_lfs - independent.sum(axis=1))
+        weights = independent * np.outer(discount, discount)
+        self.pairs = Pairs(stats.key_lf, members, *counted, upper.data[None], weights, discount, long)
+        self.shares = normalised(stats.key_counts * discount[stats.key_lf] @ self.stated + 1)
         self.start = self.shares if priors.class_balance is None else priors.class_balance
         self.chance = members @ self.start
         told = np.where(self.is_soft, (self.stated * members).sum(axis=1), 1)
@@ -162,7 +178,7 @@ def estimate_symbols(
         priors.class_balance,
     )
     pairs, fit = likelihood.pairs, likelihood.maximise(1, given)
-    trust = pairs.misfit(*fit, len(stats.key_lf)).trust(constants, k)
+    trust = pairs.misfit(*fit, likelihood.discount[stats.key_lf].sum()).trust(constants, k)
     fit = likelihood.maximise(trust, between(likelihood.start, fit.balance[0], trust))
     bias, scores = likelihood.naive_bayes(fit, trust)
     # Sources that share their mistakes also share the class balance, which each has already put into what it says.

@@ -1,5 +1,7 @@
 """How each group's LFs and classes depart from the whole table's, shrunk by how much groups are seen to differ."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
@@ -27,7 +29,7 @@ def estimate_groups(
     long: bool,
     is_supervised: bool,
 ) -> Grouping:
-    whole = SymbolLikelihood(stats, space, priors, long)
+    whole = SymbolLikelihood(stats, space, replace(priors, dependencies=pooled.dependencies), long)
     pairs, start = _pairs(counts, whole, space), whole.maximise(1, priors.class_balance)
     slopes = start.log_ratios[0] * whole.free
     # An LF that is useless on the whole may be good in one group and bad in another.
@@ -40,7 +42,10 @@ def estimate_groups(
     trust = pairs.misfit(log_ratios, balance, n_parameters + len(slopes)).trust(CONSTANTS, len(space.classes))
     # Groups that differ make the pooled LFs look dependent. Where that is all that was wrong, the trust is restored.
     restored = 0.0 if is_supervised else max(trust - (pooled.trust or 0), 0) / (1 - (pooled.trust or 0) + TINY)
-    middle = Fit(start.log_ratios + centre[0][stats.key_lf] * slopes, centre[1][None])
+    middle = Fit(
+        start.log_ratios + centre[0][stats.key_lf] * slopes,
+        (centre[1] if priors.class_balance is None else priors.class_balance)[None],
+    )
     bias, scores = whole.naive_bayes(middle, 0)
     sharpness = pooled.sharpness + restored * (1 - pooled.sharpness)
     right = (pairs.posterior(log_ratios, balance) * pairs.members).sum(axis=2)
@@ -71,7 +76,18 @@ def _pairs(counts: GroupCounts, whole: SymbolLikelihood, space: LabelSpace) -> P
         )
     lf_rows = counts.n_rows[:, None] * stats.lf_rows / stats.segment_rows.sum()
     singles, known = table[:, first == second].astype(np.float64), whole.pairs
-    return Pairs(stats.key_lf, known.members, lf_rows, singles, first, second, table, known.independent, known.long)
+    return Pairs(
+        stats.key_lf,
+        known.members,
+        lf_rows,
+        singles,
+        first,
+        second,
+        table,
+        known.independent,
+        known.discount,
+        known.long,
+    )
 
 
 def _fit(pairs: Pairs, start: Fit, slopes: Floats) -> tuple[Floats, Floats, tuple[Floats, Floats], float]:

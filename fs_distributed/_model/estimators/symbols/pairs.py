@@ -41,8 +41,10 @@ class Pairs:
     second: Ints
     counts: Array
     """(groups, the pairs of keys `first` and `second`). A pair of one LF's keys is passed over."""
-    independent: Array
-    """(LFs, LFs): whether the pair counts."""
+    independent: Floats
+    """(LFs, LFs): how much the pair counts. The diagonal is 0."""
+    discount: Floats
+    """By LF, so that a family of copies counts once."""
     long: bool
 
     @property
@@ -72,7 +74,7 @@ class Pairs:
     def votes_per_row(self) -> float:
         """Where an LF votes, its own included."""
         counted = self.independent[self.key_lf[self.first], self.key_lf[self.second]]
-        return 1 + 2 * float(self.counts.sum(axis=0) @ counted) / (self.singles.sum() + TINY)
+        return 1 + 2 * float(self.counts.sum(axis=0) @ counted) / float(self.votes.sum(axis=0) @ self.discount + TINY)
 
     def posterior(self, log_ratios: Floats, balance: Floats) -> Floats:
         return normalised(balance[:, None] * np.exp(log_ratios[..., None] * self.members))
@@ -96,7 +98,10 @@ class Pairs:
         Only LFs that can name every class are asked, since the others choose their rows.
         """
         complete = self.by_lf(self.members[None])[0].all(axis=1)
-        weights, gaps = self.singles * complete[self.key_lf], self.posterior(log_ratios, balance) - balance[:, None]
+        weights, gaps = (
+            self.singles * (complete * self.discount)[self.key_lf],
+            self.posterior(log_ratios, balance) - balance[:, None],
+        )
         information = (weights * (gaps**2 / balance[:, None]).sum(axis=2)).sum(axis=1, keepdims=True)
         information /= balance.shape[1] - 1
         return share((weights[..., None] * gaps).sum(axis=1), information), information
@@ -140,8 +145,9 @@ def _sums(
         u, du, mean, own = loadings[group], slopes[group], means[group], shares[group]
         both[:], squares[:] = 0, 0
         for pair in range(len(first)):
-            a, b, n = first[pair], second[pair], np.float64(counts[group, pair])
-            if n > 0 and independent[key_lf[a], key_lf[b]]:
+            a, b = first[pair], second[pair]
+            n = counts[group, pair] * independent[key_lf[a], key_lf[b]]
+            if n > 0:
                 per_ratio = 1 / (1 + _dot(u, u, a, b) + 1e-9)
                 value -= n * np.log(per_ratio) if with_value else 0
                 for one, other in ((a, b), (b, a)):
@@ -155,11 +161,11 @@ def _sums(
             n_keys[key_lf[key]] += own[key] > 0
         for i in range(n_lfs):
             for j in range(i + 1, n_lfs):
-                is_conditional = chooses[i] and chooses[j]
-                if not independent[i, j] or not (both[i, j] if is_conditional else votes[group, i] * votes[group, j]):
+                is_conditional, weight = chooses[i] and chooses[j], independent[i, j]
+                if not weight or not (both[i, j] if is_conditional else votes[group, i] * votes[group, j]):
                     continue
                 ratio, most = 1 + _dot(mean, mean, i, j) + 1e-9, max(lf_rows[group, i], lf_rows[group, j])
-                base = both[i, j] / ratio if is_conditional else votes[group, i] * votes[group, j] / most
+                base = both[i, j] / ratio if is_conditional else weight * votes[group, i] * votes[group, j] / most
                 value -= (both[i, j] * np.log(ratio) if is_conditional else base * ratio) if with_value else 0
                 for index in range(mean.shape[1]):
                     pulls[i, index] += base * mean[j, index]
@@ -170,9 +176,11 @@ def _sums(
                 full_i, full_j = votes[group, i] / lf_rows[group, i], votes[group, j] / lf_rows[group, j]
                 test[0] += squares[i, j] / base - 2 * both[i, j] + base * ratio
                 if is_conditional:
-                    test[1] += n_keys[i] * n_keys[j] - 1 - (n_keys[i] - 1) * full_j - (n_keys[j] - 1) * full_i
+                    test[1] += weight * (
+                        n_keys[i] * n_keys[j] - 1 - (n_keys[i] - 1) * full_j - (n_keys[j] - 1) * full_i
+                    )
                 else:
-                    test[1] += (n_keys[i] - full_i) * (n_keys[j] - full_j)
+                    test[1] += weight * (n_keys[i] - full_i) * (n_keys[j] - full_j)
                 test[2] += both[i, j]
         for key in range(len(key_lf)):
             gradient[group, key] -= own[key] * pulls[key_lf[key]]
