@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import markdown, write_table
+from harness import publish
 
 import fs_distributed as fsd
 
@@ -79,10 +79,27 @@ def group_votes(rng, n_rows, n_groups, spread, k=2, n_lfs=8):
     return pd.DataFrame(votes), truth, scores.argmax(axis=1), {"abstain": -1, "by": "group"}
 
 
+def task_votes(rng, n_rows, n_tasks=4):
+    """A chain of tasks, each likely to have its neighbour's class. Two LFs vote on each task, and two on two tasks."""
+    classes = np.indices([2] * n_tasks).reshape(n_tasks, -1)
+    balance = np.exp(
+        rng.uniform(0.4, 1, n_tasks - 1) @ (2 * (classes[1:] == classes[:-1])) + rng.normal(0, 0.3, n_tasks) @ classes
+    )
+    lfs, tasks = [], {f"t{task}": [] for task in range(n_tasks)}
+    for index, own in enumerate([*([task] for task in range(n_tasks) for _ in range(2)), [0, 1], [2, 3]]):
+        members = np.array([(classes[own] == vote).all(axis=0) for vote in (0, 1)])
+        accuracy, coverage = rng.uniform(0.65, 0.9), rng.uniform(0.4, 0.9)
+        lfs.append(([0, 1], coverage * np.where(members, accuracy, 1 - accuracy)))
+        for task in own:
+            tasks[f"t{task}"].append(f"lf_{index}")
+    return *cast(lfs, balance / balance.sum(), n_rows, rng), {"tasks": tasks}
+
+
 SYNTHETIC = {
     "sets, 5 classes": lambda rng: set_votes(rng, 50_000),
     "the same, 2,000 rows": lambda rng: set_votes(rng, 2000),
     "a hierarchy of three levels": lambda rng: parent_votes(rng, 50_000),
+    "a chain of four tasks": lambda rng: task_votes(rng, 50_000),
     "5 groups that differ": lambda rng: group_votes(rng, 50_000, 5, 0.7),
     "100 groups of 2,000 rows, 3 classes": lambda rng: group_votes(rng, 200_000, 100, 0.7, k=3),
     "10,000 groups of 100 rows": lambda rng: group_votes(rng, 1_000_000, 10_000, 0.7),
@@ -203,10 +220,7 @@ def main():
         "probabilities": list(probabilities(options.data)),
         "bayes": [synthetic(name, range(100, 105)) for name in SYNTHETIC],
     }
-    for name, rows in tables.items():
-        print(markdown(rows), end="\n\n")
-        if options.write:
-            write_table(name, rows)
+    publish(tables.items(), options.write)
 
 
 if __name__ == "__main__":

@@ -53,6 +53,14 @@ def write_table(name, rows):
     page.write_text(re.sub(pattern, lambda match: f"{match[1]}{markdown(rows)}\n{match[2]}", page.read_text()))
 
 
+def publish(tables, write):
+    """Prints each named table as it comes, and puts it into docs/ if asked."""
+    for name, rows in tables:
+        print(markdown(rows), end="\n\n", flush=True)
+        if write:
+            write_table(name, rows)
+
+
 def short(n):
     return f"{n / 1e6:g}M" if n >= 1e6 else f"{n / 1e3:g}k"
 

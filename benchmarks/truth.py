@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import markdown, write_table
+from harness import publish
 from public_sets import MAX_GAIN
 from truth_sets import SIZES, Draw, solved_sets
 from truth_tuning import TRUTH_FOLDS
@@ -153,10 +153,7 @@ def main():
     parser.add_argument("--write", action="store_true", help="put the tables into docs/")
     options = parser.parse_args()
     warnings.simplefilter("ignore", fsd.FlyingSquidWarning)
-    for name, rows in tables(solved_sets(options.data)):
-        print(markdown(rows), end="\n\n")
-        if options.write:
-            write_table(name, rows)
+    publish(tables(solved_sets(options.data)), options.write)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from harness import markdown, write_table
+from harness import publish
 from public_sets import load
 from tuning import FOLDS
 
@@ -220,10 +220,7 @@ def main():
             years = pd.concat(pool.map(partial(_year, options.data, n_rows), names))
             rows.append({"rows a day": f"{n_rows:,}", **figures(years)})
         pipelines = list(pool.map(partial(_pipeline, options.data), ["youtube", "trec"]))
-    for name, table in (("year", rows), ("nursing", pipelines)):
-        print(markdown(table), end="\n\n")
-        if options.write:
-            write_table(name, table)
+    publish((("year", rows), ("nursing", pipelines)), options.write)
 
 
 if __name__ == "__main__":

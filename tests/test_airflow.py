@@ -119,15 +119,15 @@ def test_a_backfill_counted_backwards_on_a_cluster_with_functions(environment, c
 @pytest.mark.parametrize("engine", ["dask", "spark"])
 def test_a_day_on_s3(environment, engine, bucket, tmp_path):
     root = bucket.replace("s3:", "s3a:")
-    sample(seed=0).to_parquet(f"{bucket}/votes/day={DAYS[0]}/votes.parquet")
+    (frame := sample(seed=0).assign(shop=lambda f: f.id % 2)).to_parquet(f"{bucket}/votes/day={DAYS[0]}/votes.parquet")
     sample(seed=0)[:100].rename(columns={"truth": "gold"}).to_csv(f"{bucket}/gold-{DAYS[0]}.csv")
-    truth = {"truth": "gold", "truth_key": "id", "truth_table": root + "/gold-{interval}.csv"}
+    truth = {"by": "shop", "truth": "gold", "truth_key": "id", "truth_table": root + "/gold-{interval}.csv"}
     env = environment | {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
     with airflow(env, engine, tmp_path, url=root, **truth) as run_day:
         first = run_day(DAYS[0])
     assert first["states"] == SUCCESS
     assert [path.startswith(root) for path in first["xcoms"]] == [True] * 5
-    expected = fsd.label(frame := sample(seed=0), abstain=-1, truth=frame.truth.where(frame.id < 100))
+    expected = fsd.label(frame, abstain=-1, by="shop", truth=frame.truth.where(frame.id < 100))
     assert_same_labels(pd.read_parquet(f"{bucket}/{engine}/labels/day={DAYS[0]}"), expected)
 
 

@@ -43,6 +43,7 @@ FORMS = {
     "a column a class, beside plain votes": per_class,
     "sets": lambda seed=0: numbered(forms.set_votes(np.random.default_rng(seed), 600)),
     "parents": lambda seed=0: numbered(forms.parent_votes(np.random.default_rng(seed), 600)),
+    "tasks": lambda seed=0: numbered(forms.task_votes(np.random.default_rng(seed), 900)),
     "groups": lambda seed=0: numbered(forms.group_votes(np.random.default_rng(seed), 900, 3, 0.7)),
 }
 
@@ -51,6 +52,8 @@ def made(form, seed=0):
     frame, options = FORMS[form](seed)
     if form in ("sets", "parents"):
         frame["truth"] = np.array(forms.CLASSES)[frame.truth]
+    if form == "tasks":
+        frame["truth"] = ["/".join(f"{index:04b}") for index in frame.truth]
     return frame, options
 
 
@@ -220,6 +223,30 @@ def test_a_group_is_the_same_however_a_file_spells_it():
     model = fsd.fit(frame.assign(group=pd.Timestamp("2027-01-01") + pd.to_timedelta(frame.group, "D")), **options)
     assert model.groups.index.tolist() == ["2027-01-01", "2027-01-02", "2027-01-03"]
     assert fsd.fit(frame.assign(group=frame.group.astype(float).astype(str)), **options) == fsd.fit(frame, **options)
+
+
+def test_each_task_gets_a_label_and_learns_from_its_neighbours():
+    votes, truth, _, options = forms.task_votes(np.random.default_rng(0), 20_000)
+    labeled, alone = fsd.label(votes, **options), fsd.label(votes, lfs=options["tasks"]["t1"])
+    np.testing.assert_allclose(labeled.fs_t1_proba_1, labeled.filter(regex="fs_proba_./1/").sum(axis=1))
+    together, apart = ((one.fillna(0) == truth >> 2 & 1).mean() for one in (labeled.fs_t1_label, alone.fs_label))
+    assert together > apart + 0.02
+
+
+def test_tasks_may_have_classes_of_their_own_and_the_gate_notices_a_new_one():
+    frame = words("cat", "dog", "owl").join(sample()[LFS[:3]].add_suffix("u"))
+    tasks = {"animal": LFS, "urgent": "lf_*u"}
+    labeled = fsd.label(frame, tasks=tasks, abstain=-1, probabilities=False)
+    assert (set(labeled.fs_animal_label.dropna()), set(labeled.fs_urgent_label.dropna())) == (
+        {"cat", "dog", "owl"},
+        {0, 1},
+    )
+    before, after = (
+        fsd.count(one, abstain=-1) for one in (frame, frame.assign(lf_0u=frame.lf_0u.mask(frame.index < 9, 2)))
+    )
+    assert fsd.drift(after, before, tasks=tasks).broken == ["lf_0u"]
+    with pytest.raises(fsd.OptionError, match="gives 'lf_4' no task"):
+        fsd.fit(frame, tasks=tasks | {"animal": LFS[:4]})
 
 
 def test_too_many_groups_are_refused():

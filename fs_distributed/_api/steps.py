@@ -100,6 +100,7 @@ def solve(
     method: str | Estimator = "auto",
     classes: Sequence[Any] | None = None,
     hierarchy: Mapping[Any, Sequence[Any]] | None = None,
+    tasks: Mapping[str, Any] | None = None,
     spans: bool = False,
     on_unknown: str = "raise",
     class_balance: Sequence[float] | Mapping[Any, float] | None = None,
@@ -155,6 +156,7 @@ def fit(
     method: str | Estimator = "auto",
     classes: Sequence[Any] | None = None,
     hierarchy: Mapping[Any, Sequence[Any]] | None = None,
+    tasks: Mapping[str, Any] | None = None,
     spans: bool = False,
     on_unknown: str = "raise",
     class_balance: Sequence[float] | Mapping[Any, float] | None = None,
@@ -211,6 +213,7 @@ def label(
     method: str | Estimator = "auto",
     classes: Sequence[Any] | None = None,
     hierarchy: Mapping[Any, Sequence[Any]] | None = None,
+    tasks: Mapping[str, Any] | None = None,
     spans: bool = False,
     on_unknown: str = "raise",
     class_balance: Sequence[float] | Mapping[Any, float] | None = None,
@@ -254,7 +257,7 @@ def label(
     for name, known in (("soft", model.soft), ("by", model.by), ("multilabel", model.labelset)):
         if options[name] not in (None, False) and not known and not is_fitted_here:
             raise OptionError(f"The model was fitted without {name}=. Fit again with it, or leave it out.")
-    output = Output(model.classes, prefix, probabilities, bool(model.labelset))
+    output = Output(model.classes, prefix, probabilities, bool(model.labelset), model.label_space.tasks)
     check_output(frame, options, output)
     labeled = layout_of(options, truth_column(frame, options), model.chain).label(frame, model, output)
     return labeled if isinstance(data, Frame) else labeled.native

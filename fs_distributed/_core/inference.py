@@ -120,8 +120,12 @@ def _given_classes(counts: ValueCounts, values: set[Value], classes: Sequence[An
         raise OptionError(f"classes= needs two or more different classes, none of which abstains, not {classes!r}.")
     typed = _typed(named, all(isinstance(value, bool) for value in named))
     if counts.abstain is not UNSET:
-        return LabelSpace(typed, counts.abstain, "given", hierarchy=hierarchy).with_symbols(values)
-    strict = LabelSpace(typed, None, "every value is in classes=", hierarchy=hierarchy).with_symbols(values)
+        return LabelSpace(typed, counts.abstain, "given", hierarchy=hierarchy).with_symbols(
+            ("", value) for value in values
+        )
+    strict = LabelSpace(typed, None, "every value is in classes=", hierarchy=hierarchy).with_symbols(
+        ("", value) for value in values
+    )
     others = [value for value in values if strict.class_of(value) is None]
     # A stray 0 abstains only beside FlyingSquid's classes; anywhere else it is a forgotten class.
     if len(others) == 1 and (others == [-1] or is_missing(others[0]) or (others, named) == ([0], {-1, 1})):

@@ -11,6 +11,7 @@ from fs_distributed._core.arrays import Array, Floats, Ints, share
 from fs_distributed._core.errors import OptionError, VoteError, listed
 from fs_distributed._core.strays import plain_spelling, spellings
 from fs_distributed._core.symbols import OR, POSITION_MARK, Hierarchy, Symbol, spelling_of
+from fs_distributed._core.tasks import Task, margins
 from fs_distributed._core.values import (
     MISSING,
     Key,
@@ -51,6 +52,8 @@ class LabelSpace:
     symbols: tuple[Symbol, ...] = ()
     reads_sets: bool = False
     """Whether a value that is no class may be a symbol. A model that met none takes it for a stray."""
+    tasks: tuple[Task, ...] = ()
+    """If there are any, the classes are their combinations, and what a value means depends on its LF."""
 
     def __str__(self) -> str:
         abstain = self.classes[self.classes.index(self.abstain)] if self.abstain in self.classes else self.abstain
@@ -71,13 +74,13 @@ class LabelSpace:
     def _look_up(self, value: Value) -> int | None:
         return self._indexes.get(value, self._indexes.get(plain_spelling(value)))
 
-    def class_of(self, value: Value) -> int | None:
+    def class_of(self, value: Value, lf: str = "") -> int | None:
         """The index of the class or symbol that a vote names, -1 if it abstains, or None if it means nothing here.
 
         A symbol that is not among `symbols` gets the index after the last.
         """
         index = self._look_up(value)
-        if index is None and self.reads_sets and (symbol := self._compound(value)):
+        if index is None and self.reads_sets and (symbol := self._compound(value, lf)):
             index = self._symbol_indexes.get(symbol, len(self.members))
         return ABSTAIN if index is None and self.on_unknown == "abstain" else index
 
@@ -91,7 +94,26 @@ class LabelSpace:
     def _all_symbols(self) -> list[Symbol]:
         return [*(Symbol((index,)) for index in range(len(self.classes))), *self.symbols]
 
-    def _compound(self, value: Value) -> Symbol | None:
+    @cached_property
+    def _by_task(self) -> list[tuple[Task, LabelSpace, Floats]]:
+        return [
+            (task, LabelSpace(task.classes, None, ""), own)
+            for task, own in zip(self.tasks, margins(self.tasks), strict=True)
+        ]
+
+    def _combinations(self, value: Value, lf: str) -> Symbol | None:
+        """An LF of several tasks says that each of them has the class that it names."""
+        allowed = np.ones(len(self.classes))
+        for task, space, margin in self._by_task:
+            if lf in task.lfs:
+                if (index := space.class_named(value)) is None:
+                    return None
+                allowed *= margin[index]
+        return Symbol(tuple(np.flatnonzero(allowed).tolist()))
+
+    def _compound(self, value: Value, lf: str) -> Symbol | None:
+        if self.tasks:
+            return self._combinations(value, lf)
         spelling, members, k = spelling_of(value), set[int](), len(self.classes)
         parents = {plain_spelling(parent): leaves for parent, leaves in self.hierarchy}
         places = {f"{POSITION_MARK}{index}": index for index in range(k)}
@@ -102,8 +124,8 @@ class LabelSpace:
             members.add(index)
         return Symbol(tuple(sorted(set(range(k)) - members if spelling.negated else members)), spelling.log_odds)
 
-    def with_symbols(self, values: Iterable[Value]) -> LabelSpace:
-        found = {self._compound(value) for value in values if self._look_up(value) is None}
+    def with_symbols(self, keys: Iterable[Key]) -> LabelSpace:
+        found = {self._compound(value, lf) for lf, value in keys if self._look_up(value) is None}
         symbols = [symbol for symbol in found if symbol and symbol not in self._symbol_indexes]
         symbols.sort(key=lambda one: (one.members, one.log_odds or 0))
         return replace(self, symbols=tuple(symbols), reads_sets=any(found) or bool(self.hierarchy))
@@ -138,7 +160,8 @@ class LabelSpace:
         known = self._all_symbols
         indexes = zip(keys, self.key_classes(keys).tolist(), strict=True)
         symbols = [
-            Symbol(()) if i < 0 else known[i] if i < len(known) else self._compound(key[1]) for key, i in indexes
+            Symbol(()) if i < 0 else known[i] if i < len(known) else self._compound(key[1], key[0])
+            for key, i in indexes
         ]
         return self._members(cast(list[Symbol], symbols)), self._stated(cast(list[Symbol], symbols))
 
@@ -165,12 +188,18 @@ class LabelSpace:
     def sign(self, value: Value) -> int:
         return {0: -1, 1: 1, None: 0}.get(self.class_of(value), 0)
 
-    def key_classes(self, keys: Sequence[Key]) -> Ints:
+    def classes_of(self, keys: Sequence[Key]) -> list[int | None]:
+        if self.tasks:
+            return [self.class_of(value, lf) for lf, value in keys]
         class_of = {value: self.class_of(value) for value in {value for _, value in keys}}
-        for lf, value in keys:
-            if class_of[value] is None:
+        return [class_of[value] for _, value in keys]
+
+    def key_classes(self, keys: Sequence[Key]) -> Ints:
+        indexes = self.classes_of(keys)
+        for (lf, value), index in zip(keys, indexes, strict=True):
+            if index is None:
                 raise VoteError(
                     f"{lf!r} holds the value {value!r}, which is not among the classes {listed(self.classes)}. "
                     "Add it to classes=, pass it as abstain=, or let all such values abstain with on_unknown=abstain."
                 )
-        return np.array([class_of[value] for _, value in keys], np.int64)
+        return np.array(indexes, np.int64)

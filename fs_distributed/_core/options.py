@@ -93,6 +93,10 @@ class MethodOptions(TypedDict, total=False):
         Mapping[Any, Sequence[Any]] | None,
         Option("dict", "The classes below each parent that LFs vote for.", "P=A|B,..."),
     ]
+    tasks: Annotated[
+        Mapping[str, Any] | None,
+        Option("dict", "Related tasks, each with the names or the glob of its LFs.", "P=A|B,..."),
+    ]
     spans: Annotated[bool, Option("bool", "Whether the votes are entity tags, in BIO or IO form.", "FLAG", False)]
     on_unknown: Annotated[str, Option("str", "What a vote outside `classes` does: raise or abstain.", default="raise")]
     class_balance: Annotated[

@@ -19,6 +19,7 @@ from fs_distributed._core.label_space import LabelSpace
 from fs_distributed._core.multilabel import Labelset
 from fs_distributed._core.statistics import key_table
 from fs_distributed._core.symbols import Symbol
+from fs_distributed._core.tasks import Task
 from fs_distributed._core.values import Value
 from fs_distributed._core.votes.blocks import Votes
 from fs_distributed._core.votes.columns import Selection, find_columns, numbered, vote_columns
@@ -316,7 +317,9 @@ class LabelModel:
                 made["supervision"] = replace(kept, start=Estimate(**asdict(kept.start)))
             symbols = tuple(Symbol(*symbol) for symbol in made["label_space"].symbols)
             made |= {
-                "label_space": replace(made["label_space"], symbols=symbols),
+                "label_space": replace(
+                    made["label_space"], symbols=symbols, tasks=tuple(Task(*task) for task in made["label_space"].tasks)
+                ),
                 "soft": tuple(SoftLF(*lf) for lf in fields["soft"]),
             }
             return LabelModel(**fields | made)

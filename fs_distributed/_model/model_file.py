@@ -25,6 +25,7 @@ class LabelSpaceSchema(msgspec.Struct, omit_defaults=True):
     hierarchy: tuple[tuple[int | str, tuple[int | str, ...]], ...] = ()
     symbols: tuple[tuple[tuple[int, ...], float | None], ...] = ()
     reads_sets: bool = False
+    tasks: tuple[tuple[str, tuple[str, ...], tuple[int | bool | str, ...]], ...] = ()
 
 
 class EstimateSchema(msgspec.Struct):

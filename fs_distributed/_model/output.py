@@ -8,7 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from fs_distributed._core.arrays import Array
+from fs_distributed._core.kernels.label import decide
 from fs_distributed._core.options import PREFIX
+from fs_distributed._core.tasks import Task, margins
 from fs_distributed._core.votes.blocks import Votes
 from fs_distributed._model.scorer import Labels, Scorer
 
@@ -21,6 +23,7 @@ class Output:
     prefix: str = PREFIX
     probabilities: bool = True
     multilabel: bool = False
+    tasks: Sequence[Task] = ()
 
     @property
     def schema(self) -> pa.Schema:
@@ -32,10 +35,14 @@ class Output:
             ("n_votes", pa.int32()),
         ]
         fields += [(f"proba_{name}", pa.float64()) for name in self.classes if self.probabilities]
-        return pa.schema([(self.prefix + name, kind) for name, kind in fields])
+        schema = [(self.prefix + name, kind) for name, kind in fields]
+        for task in self.tasks:
+            own = Output(task.classes, f"{self.prefix}{task.name}_", self.probabilities).schema
+            schema += [(field.name, field.type) for index, field in enumerate(own) if index != 2]
+        return pa.schema(schema)
 
     def label(self, scorer: Scorer, votes: Votes, *, threaded: bool = False) -> pa.Table:
-        return self.table(scorer.label(votes, probabilities=self.probabilities, threaded=threaded))
+        return self.table(scorer.label(votes, probabilities=self.probabilities or bool(self.tasks), threaded=threaded))
 
     def table(self, labels: Labels) -> pa.Table:
         columns = [
@@ -43,7 +50,18 @@ class Output:
             labels.confidence,
             labels.n_votes,
         ]
-        return pa.table([*columns, *(labels.probabilities if self.probabilities else ())], schema=self.schema)
+        columns += list(labels.probabilities) * self.probabilities
+        for task, margin in zip(self.tasks, margins(self.tasks), strict=True):
+            own = Labels(
+                margin @ labels.probabilities,
+                np.empty_like(labels.chosen),
+                np.empty(len(labels.chosen)),
+                labels.n_votes,
+            )
+            decide(own.probabilities, own.chosen, own.confidence)
+            own.chosen[(labels.n_votes == 0) & (labels.chosen < 0)] = -1
+            columns += Output(task.classes, "", self.probabilities).table(own).drop_columns("n_votes").columns
+        return pa.table(columns, schema=self.schema)
 
     def _classes(self, chosen: Array) -> pa.Array:
         decided = chosen >= 0

@@ -124,7 +124,7 @@ class Scorer:
     def indexes(self, keys: Sequence[Key]) -> Ints:
         # Each key's LF and class.
         lf_index = {lf: index for index, lf in enumerate(self.lfs)}
-        found = [(lf_index.get(lf), self.label_space.class_of(value)) for lf, value in keys]
+        found = list(zip((lf_index.get(lf) for lf, _ in keys), self.label_space.classes_of(keys), strict=True))
         for (name, value), (lf, voted) in zip(keys, found, strict=True):
             if lf is None:
                 raise VoteError(f"The model never saw the source {name!r}. Fit again, or leave it out with lfs=.")

@@ -10,13 +10,14 @@ import numpy as np
 
 from fs_distributed._core.arrays import Floats, normalised
 from fs_distributed._core.counts import VoteCounts
-from fs_distributed._core.errors import NotEnoughDataError, OptionError, listed
+from fs_distributed._core.errors import AmbiguousVotesError, NotEnoughDataError, OptionError, listed
 from fs_distributed._core.label_space import LabelSpace
 from fs_distributed._core.multilabel import Labelset
 from fs_distributed._core.options import GoalOptions, SolveOptions, choice, only
 from fs_distributed._core.statistics import SufficientStatistics
 from fs_distributed._core.symbols import as_hierarchy
 from fs_distributed._core.tags import tag_classes
+from fs_distributed._core.tasks import Task, combinations, task_lfs
 from fs_distributed._core.values import is_missing
 from fs_distributed._core.votes.columns import normal_name
 from fs_distributed._model.estimate import Estimate, Priors
@@ -113,7 +114,7 @@ def solve_quietly(counts: VoteCounts, options: SolveOptions) -> LabelModel:
 
 
 def _solve_labels(counts: VoteCounts, options: SolveOptions) -> LabelModel:
-    unused = "class_balance", "default_class", "hierarchy", "optimize", "min_precision"
+    unused = "class_balance", "default_class", "hierarchy", "tasks", "optimize", "min_precision"
     if given := [name for name in unused if options.get(name) is not None]:
         raise OptionError(f"multilabel= has no use for {listed(given)}. Threshold the labels' probabilities yourself.")
     labelset = labelset_of(counts, options)
@@ -131,11 +132,28 @@ def labelset_of(counts: VoteCounts, options: SolveOptions) -> Labelset:
 
 
 def label_space_of(counts: VoteCounts, options: SolveOptions) -> LabelSpace:
+    if options.get("tasks") is not None:
+        return _task_space(counts.checked(), options)
     hierarchy, classes = as_hierarchy(options.get("hierarchy")), options.get("classes")
     if options.get("spans"):
         voted = [key for key in counts.checked().keys if key[1] != -1 and not is_missing(key[1])]
         classes = tag_classes(voted if classes is None else [("classes=", tag) for tag in classes])
     return replace(counts.checked().label_space(classes, hierarchy), on_unknown=_on_unknown(options))
+
+
+def _task_space(counts: VoteCounts, options: SolveOptions) -> LabelSpace:
+    if counts.soft or any(options.get(name) for name in ("classes", "hierarchy", "spans")):
+        raise OptionError(
+            "tasks= takes plain votes, and finds each task's classes. Drop soft=, classes=, hierarchy= or spans=."
+        )
+    chosen = task_lfs(options.get("tasks"), counts.lfs)
+    spaces = [counts.select(lfs).label_space() for lfs in chosen.values()]
+    if len(silent := {space.abstain for space in spaces} - {None}) > 1:
+        raise AmbiguousVotesError(f"The tasks' LFs seem to abstain with {listed(silent)}. Pass abstain=.")
+    tasks = tuple(Task(name, tuple(lfs), own.classes) for (name, lfs), own in zip(chosen.items(), spaces, strict=True))
+    reading = next((space for space in spaces if space.abstain is not None), spaces[0])
+    space = LabelSpace(combinations(tasks), reading.abstain, reading.reason, tasks=tasks)
+    return space.with_symbols(counts.keys)
 
 
 def _check_form(counts: VoteCounts, space: LabelSpace, method: str, options: SolveOptions) -> None:

@@ -70,7 +70,9 @@ def compare(
     earlier, present = set(window.lfs), set(counts.lfs)
     added, retired = (tuple(lf for lf in one.lfs if lf not in earlier & present) for one in (counts, window))
     changes = list[Change]()
-    if options.get("classes") is None:
+    if space.tasks:
+        changes += labels.new_task_classes(counts, window, space, past.classes)
+    elif options.get("classes") is None:
         changes += labels.new_classes(window.statistics(space), counts.statistics(space), past.classes)
     if both := earlier & present:
         # Accuracies that the user set or linked would hide the very change that is looked for.
@@ -79,6 +81,8 @@ def compare(
             "on_unknown": space.on_unknown,
             "hierarchy": dict(space.hierarchy),
         }
+        if space.tasks:
+            plain = {"tasks": {task.name: [lf for lf in task.lfs if lf in both] for task in space.tasks}}
         old, new = window.select(both), counts.select(both)
         changes += _of_lfs(old, new, space, {change.lf for change in changes if change.fault})
         if thorough:

@@ -8,8 +8,10 @@ import numpy as np
 from fs_distributed._core.arrays import Floats, normalised, share
 from fs_distributed._core.counts import VoteCounts
 from fs_distributed._core.errors import NotEnoughDataError
+from fs_distributed._core.label_space import LabelSpace
 from fs_distributed._core.options import SolveOptions
 from fs_distributed._core.statistics import SufficientStatistics
+from fs_distributed._core.tasks import margins
 from fs_distributed._jobs.drift.change import MARGIN, Change, beyond_noise
 from fs_distributed._model.solving import solve_quietly
 from fs_distributed._model.truth.examples import Examples
@@ -31,6 +33,15 @@ def new_classes(before: SufficientStatistics, after: SufficientStatistics, known
         if str(name := after.classes[voted := after.key_class[key]]) not in known:
             fault = "names a new class" if is_many[voted] or not is_long_tail else ""
             yield Change(after.lfs[after.key_lf[key]], f"votes for {name!r}", 0.0, float(after.key_counts[key]), fault)
+
+
+def new_task_classes(new: VoteCounts, old: VoteCounts, space: LabelSpace, known: Collection[str]) -> Iterator[Change]:
+    for task, margin in zip(space.tasks, margins(space.tasks), strict=True):
+        seen = {value for lf, value in old.keys if lf in task.lfs}
+        seen |= {task.classes[own] for own in margin[:, np.isin(space.classes, list(known))].argmax(axis=0)}
+        for (lf, value), n in zip(new.keys, new.pairs.diagonal(), strict=True):
+            if lf in task.lfs and value in task.classes and value not in seen:
+                yield Change(lf, f"votes for {value!r}", 0.0, float(n), "names a new class")
 
 
 def repeated_rows(old: VoteCounts, new: VoteCounts, usual_rows: float) -> Iterator[Change]:

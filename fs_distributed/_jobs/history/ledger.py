@@ -31,6 +31,7 @@ class Settings(Struct, omit_defaults=True, gc=False):
     classes: list[Any] | None = None
     on_unknown: str = "raise"
     spans: bool = False
+    tasks: dict[str, Any] | None = None
     hierarchy: list[tuple[int | str, list[int | str]]] = []
 
 

@@ -78,7 +78,7 @@ class History:
         if entry.verdict and entry.verdict.basis == basis:
             return
         options: SolveOptions = {"classes": settings.classes, "on_unknown": settings.on_unknown}
-        options |= {"hierarchy": dict(settings.hierarchy), "spans": settings.spans}
+        options |= {"hierarchy": dict(settings.hierarchy), "spans": settings.spans, "tasks": settings.tasks}
         try:
             found, voted = self._compare(entry, compared, known, options, thorough=False)
         except _UNREADABLE as error:

@@ -246,6 +246,7 @@ def settings_of(options: HistoryOptions) -> Settings:
         None if classes is None else [option_value("classes", name) for name in classes],
         options.get("on_unknown", "raise"),
         bool(options.get("spans")),
+        msgspec.json.decode(msgspec.json.encode(options.get("tasks"))),
         [(parent, list(leaves)) for parent, leaves in as_hierarchy(options.get("hierarchy"))],
     )
 

@@ -47,7 +47,7 @@ def _history(model: LabelModel, store: CountsStore, options: HistoryOptions) -> 
         counts, found = history.counts(entry), history.drift(entry, settings, only(options, SolveOptions))
         intervals.append({"name": entry.name, "rows": counts.n_rows, "status": entry.status, "drift": found})
         counts = labelset_of(counts, {}).binary_counts(counts, by_label=False) if counts.multilabel else counts
-        unreadable = {lf for lf, value in counts.keys if model.label_space.class_of(value) is None}
+        unreadable = {lf for lf, value in counts.keys if model.label_space.class_of(value, lf) is None}
         stats = counts.select(set(counts.lfs) - unreadable).statistics(model.label_space)
         both, agree = stats.sum_overlaps(stats.overlaps.both), stats.sum_overlaps(stats.overlaps.agree)
         coverage.append(dict(zip(stats.lfs, stats.coverage, strict=True)))

@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import expit, logit, softmax
 
-from fs_distributed._core.arrays import TINY, Array, Floats, normalised, share
+from fs_distributed._core.arrays import TINY, Array, Floats, Ints, normalised, share
 from fs_distributed._core.errors import LimitError
 from fs_distributed._core.label_space import LabelSpace
 from fs_distributed._core.statistics import SufficientStatistics
@@ -23,8 +23,7 @@ from fs_distributed._model.estimators.symbols.pairs import Pairs
 
 MAX_LFS = 3_000
 _COPY, _COPY_VOTES = 0.95, 20
-DAMPING, MAX_LOG_RATIO = 0.6, 12
-_MAX_STEPS, _TOLERANCE, _LEAST_SHARE, _BALANCE_ROWS = 200, 2e-3, 1e-4, 10
+MAX_LOG_RATIO, _MAX_STEPS, _BALANCE_ROWS = 12, 200, 10
 
 
 class Fit(NamedTuple):
@@ -56,10 +55,6 @@ def with_copies(
     alike = (agree - by_chance * either > _COPY * (1 - by_chance) * either) & (agree >= _COPY_VOTES)
     found = zip(first[alike].tolist(), second[alike].tolist(), strict=True)
     return replace(priors, dependencies=tuple(sorted({*priors.dependencies, *found})))
-
-
-def moved_balance(balance: Floats, step: Floats) -> Floats:
-    return normalised(np.maximum(balance + DAMPING * step.clip(-balance / 2, 0.1), _LEAST_SHARE))
 
 
 class SymbolLikelihood:
@@ -108,51 +103,35 @@ class SymbolLikelihood:
         constants, k = self._constants, len(self.start)
         doubt = constants.prior_votes * k + constants.prior_share * self.stats.key_counts
         weight = self.pairs.votes_per_row * (1 + (1 - trust) * doubt) * self._precision * (1 - self._precision)
+        fit = Fit(self.prior[None], (self.start if balance is None else balance)[None])
+        fit = self._climb(fit, self.stats.key_lf, self.prior * self.free, weight, balance is None)
         # With free keys, pairs do not tell the balance of two classes.
-        return self._by_key(self._by_lf(weight, balance), weight + self.pairs.votes_per_row, balance is None and k > 2)
+        keys, firm = np.arange(len(weight)), weight + self.pairs.votes_per_row
+        return self._climb(fit, keys, self.free.astype(np.float64), firm, balance is None and k > 2)
 
-    def _by_lf(self, weight: Floats, given: Floats | None) -> Fit:
-        """Damped Fisher scoring."""
-        pairs, direction = self.pairs, self.prior * self.free
-        log_ratios, balance = self.prior[None], (self.start if given is None else given)[None]
-        for _ in range(_MAX_STEPS):
-            sums = pairs.sums(log_ratios, balance)
-            rise = pairs.by_lf((sums.gradient - weight * (log_ratios - self.prior)) * direction)
-            step = share(rise, pairs.by_lf((sums.information + weight) * direction**2)).clip(-0.3, 0.3)
-            log_ratios = (log_ratios + DAMPING * step[:, pairs.key_lf] * direction).clip(-MAX_LOG_RATIO, MAX_LOG_RATIO)
-            if given is None:
-                toward, rows = pairs.balance_step(log_ratios, balance)
-                balance = moved_balance(
-                    balance, (rows * toward + _BALANCE_ROWS * (self.start - balance)) / (rows + _BALANCE_ROWS)
-                )
-            if np.abs(step).max() < _TOLERANCE:
-                break
-        return Fit(log_ratios, balance)
-
-    def _by_key(self, start: Fit, weight: Floats, moves_balance: bool) -> Fit:
-        information = self.pairs.sums(*start).information[0]
-        units = (
-            self.free / np.sqrt(information + weight),
-            moves_balance / np.sqrt(information.sum() * start.balance[0] + 1),
-        )
+    def _climb(self, start: Fit, owner: Ints, direction: Floats, weight: Floats, moves_balance: bool) -> Fit:
+        """The keys of one `owner` move together along `direction`. `weight` holds them to where they start."""
+        information, rows = self.pairs.sums(*start).information[0], _BALANCE_ROWS * self.pairs.votes_per_row
+        curvature = np.bincount(owner, (information + weight) * direction**2)
+        # The steps are in standard errors, so that one tolerance serves them all.
+        by_key = share(direction, np.sqrt(curvature)[owner])
+        by_class = moves_balance / np.sqrt(information.sum() * start.balance[0] + 1)
 
         def fit_at(steps: Floats) -> Fit:
-            by_key, by_class = np.split(steps, [len(weight)])
-            log_ratios = (start.log_ratios + units[0] * by_key).clip(-MAX_LOG_RATIO, MAX_LOG_RATIO)
-            return Fit(log_ratios, softmax(np.log(start.balance) + (units[1] * by_class).clip(-8, 8), axis=1))
+            log_ratios = (start.log_ratios + by_key * steps[owner]).clip(-MAX_LOG_RATIO, MAX_LOG_RATIO)
+            shift = (by_class * steps[len(curvature) :]).clip(-8, 8)
+            return Fit(log_ratios, softmax(np.log(start.balance) + shift, axis=1))
 
         def loss(steps: Floats) -> tuple[float, Floats]:
-            sums, moved = (
-                self.pairs.sums(*(fit := fit_at(steps)), with_value=True),
-                (fit.log_ratios - start.log_ratios)[0],
-            )
-            rows = _BALANCE_ROWS * self.pairs.votes_per_row
+            fit = fit_at(steps)
+            sums, moved = self.pairs.sums(*fit, with_value=True), (fit.log_ratios - start.log_ratios)[0]
             value = sums.value - weight @ moved**2 / 2 + rows * start.balance[0] @ np.log(fit.balance[0])
-            by_class = sums.by_class[0] + rows * (start.balance - fit.balance)[0]
-            return -float(value), -np.concatenate([units[0] * (sums.gradient[0] - weight * moved), units[1] * by_class])
+            of_keys = np.bincount(owner, by_key * (sums.gradient[0] - weight * moved))
+            of_classes = by_class * (sums.by_class + rows * (start.balance - fit.balance))[0]
+            return -float(value), -np.concatenate([of_keys, of_classes])
 
-        options = {"maxiter": _MAX_STEPS, "gtol": 0.02, "ftol": 0}
-        return fit_at(minimize(loss, np.zeros(sum(map(len, units))), jac=True, method="L-BFGS-B", options=options).x)
+        options, none = {"maxiter": _MAX_STEPS, "gtol": 0.02, "ftol": 0}, np.zeros(len(curvature) + len(by_class))
+        return fit_at(minimize(loss, none, jac=True, method="L-BFGS-B", options=options).x)
 
     def naive_bayes(self, fit: Fit, trust: float) -> tuple[Floats, Floats]:
         """The bias, and each key's scores relative to its LF abstaining. Only a trusted model hears silence."""

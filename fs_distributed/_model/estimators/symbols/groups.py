@@ -11,11 +11,11 @@ from fs_distributed._core.label_space import ABSTAIN, LabelSpace
 from fs_distributed._core.statistics import SufficientStatistics
 from fs_distributed._model.estimate import Estimate, Priors
 from fs_distributed._model.estimators.auto.constants import CONSTANTS
-from fs_distributed._model.estimators.symbols import DAMPING, MAX_LOG_RATIO, Fit, SymbolLikelihood, moved_balance
+from fs_distributed._model.estimators.symbols import MAX_LOG_RATIO, Fit, SymbolLikelihood
 from fs_distributed._model.estimators.symbols.pairs import Pairs
 from fs_distributed._model.grouping import Grouping
 
-_MAX_STEPS, _TOLERANCE = 60, 4e-3
+_MAX_STEPS, _TOLERANCE, _DAMPING, _LEAST_SHARE = 60, 4e-3, 0.6, 1e-4
 _COUPLING = 2
 """An LF's variance is this much more than its own information says, because its partners are estimated too."""
 
@@ -64,7 +64,7 @@ def estimate_groups(
 
 def _pairs(counts: GroupCounts, whole: SymbolLikelihood, space: LabelSpace) -> Pairs:
     stats, lf_index = whole.stats, {lf: index for index, lf in enumerate(whole.stats.lfs)}
-    counts = counts.with_keys(lambda key: space.class_of(key[1]) != ABSTAIN)
+    counts = counts.with_keys(lambda key: space.class_of(key[1], key[0]) != ABSTAIN)
     key = stats.key_of[[lf_index[lf] for lf, _ in counts.keys], space.key_classes(counts.keys)]
     first, second = np.triu_indices(len(key))
     table, n_keys = counts.pairs, len(stats.key_lf)
@@ -104,12 +104,13 @@ def _fit(pairs: Pairs, start: Fit, slopes: Floats) -> tuple[Floats, Floats, tupl
         own = pairs.by_lf(pairs.singles * right * (1 - right) * slopes**2)
         precision = share(information * own, _COUPLING * own + information)
         target, mean_shift, n_shifts = _shrunk(shifts + share(gradient, information).clip(-1, 1), precision, 0)
-        shifts += DAMPING * (step := (target - shifts).clip(-0.3, 0.3))
+        shifts += _DAMPING * (step := (target - shifts).clip(-0.3, 0.3))
 
         toward, rows = pairs.balance_step(log_ratios, balance)
         precision = share(rows * n_rows, rows + n_rows) / (mean_balance * (1 - mean_balance))
         target, mean_balance, n_shares = _shrunk(balance + toward.clip(-1, 1), precision, start.balance[0])
-        mean_balance, balance = normalised(mean_balance.clip(1e-4)), moved_balance(balance, target - balance)
+        mean_balance = normalised(mean_balance.clip(_LEAST_SHARE))
+        balance = normalised((balance + _DAMPING * (target - balance).clip(-balance / 2, 0.1)).clip(_LEAST_SHARE))
         if np.abs(step).mean() < _TOLERANCE:
             break
     return shifts, balance, (mean_shift, mean_balance), n_shifts + n_shares
