@@ -74,7 +74,9 @@ def infer_label_space(
         check_no_strays(counts, plain)
         if len(implied) == 1:
             raise NotEnoughDataError(f"The votes name only the class {listed(implied)}. Name them all with classes=.")
-        classes = sorted(implied, key=value_order) or None
+        if classes := sorted(implied, key=value_order) or None:
+            space = _checked_symbols(_given_classes(counts, values, classes, hierarchy), classes, soft)
+            return space if abstain is not UNSET else replace(space, reason="no other value is left")
     if classes is not None:
         return _checked_symbols(_given_classes(counts, values, classes, hierarchy), classes, soft)
     check_zero_is_a_class(counts, values)
