@@ -24,6 +24,7 @@ from tuning import FOLDS
 import fs_distributed as fsd
 from fs_distributed._core.files import Location
 from fs_distributed._jobs.history import scheduled
+from fs_distributed._jobs.history.ledger import Settings
 from fs_distributed._jobs.job import Job
 
 WINDOW, FAULTY_SHARE = 7, 0.25
@@ -81,9 +82,7 @@ def gate_year(one, n_rows, days=DAYS, seed=0):
                 models = [(fsd.solve(before + fsd.count(v, abstain=-1)), v) for v in (clean, votes)]
                 cost = np.subtract(*(points(one, *pair, rows) for pair in models))
             store.put(day, fsd.count(votes, abstain=-1), gated=True)
-            with suppress(fsd.DriftError):
-                store.gate(day, window=WINDOW)
-            reason = store.summary().reason[day]
+            reason = store.judge(day, Settings(WINDOW)).entry(day).reason
             if reason and fault == "none":
                 store.accept(day)
             found.append({"day": day, "fault": fault, "stopped": bool(reason), "cost": cost, "reason": reason})
@@ -186,7 +185,7 @@ def _sets(data):
 
 
 def _year(data, n_rows, name):
-    return gate_year(_sets(data)[name], n_rows).assign(set=name)
+    return gate_year(_sets(data)[name], n_rows, seed=1).assign(set=name)
 
 
 def _pipeline(data, name):

@@ -91,6 +91,19 @@ def test_two_months_of_real_votes(shared_data):
     assert (len(costly) >= 5, costly.stopped.all(), days.stopped[days.fault == "none"].any()) == (True, True, False)
 
 
+def test_an_lf_that_always_votes_and_floods_one_class():
+    def always(seed, change=lambda frame: frame):
+        return counted(seed, change=change, accuracies=[0.7] * 3, coverage=1.0)
+
+    found = fsd.drift(always(1, lambda frame: frame.assign(lf_1=frame.lf_1.mask(frame.id % 2 == 0, 1))), always(2))
+    assert (found.broken, "floods" in [change.fault for change in found.faults]) == (["lf_1"], True)
+
+
+def test_a_crowd_that_guesses_has_no_agreement_to_lose():
+    days = [counted(seed, accuracies=[0.5] * 150, coverage=0.06) for seed in range(27)]
+    assert not any(fsd.drift(day, sum(days[:7])).broken for day in days[7:])
+
+
 def test_a_new_class_is_a_fault_unless_it_was_declared():
     today = counted(1, change=lambda frame: frame.assign(lf_3=frame.lf_3.mask(frame.id == 7, 2)))
     assert list(map(str, fsd.drift(today, counted(2)).faults)) == [

@@ -122,7 +122,7 @@ def _of_lfs(old: VoteCounts, new: VoteCounts, space: LabelSpace, broken: set[str
     before, after = old.statistics(space), new.statistics(space)
     changes = [*lfs.vote_shares(before, after), *lfs.agreement(before, after)]
     if not new.long:  # A crowd's members come and go, and so does who meets whom.
-        changes += lfs.coverage(before, after)
+        changes += [*lfs.coverage(before, after), *lfs.leanings(before, after)]
         changes += association(before, after, broken | {change.lf for change in changes if change.fault})
     return changes
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import logit
 
-from fs_distributed._core.arrays import share
+from fs_distributed._core.arrays import Floats, share
 from fs_distributed._core.counts import VoteCounts
 from fs_distributed._core.errors import NotEnoughDataError
 from fs_distributed._core.options import SolveOptions
@@ -24,6 +24,21 @@ def coverage(before: SufficientStatistics, after: SufficientStatistics) -> Itera
         floods = old[lf] > 0 and new[lf] > old[lf] + 2 * MARGIN and logit(new[lf]) > logit(old[lf]) + 1
         fault = "went silent" if new[lf] < 0.1 * old[lf] else "floods" if floods else ""
         yield Change(before.lfs[lf], "coverage", float(old[lf]), float(new[lf]), fault)
+
+
+def leanings(before: SufficientStatistics, after: SufficientStatistics) -> Iterator[Change]:
+    """An LF that always votes can still flood one class. It then rises far more than the others' votes for it do."""
+    old, new = (stats.by_class(stats.rate) for stats in (before, after))
+    n_others = np.maximum((old > 0).sum(axis=0) - 1, 1)
+
+    def rise(was: Floats, now: Floats) -> Floats:
+        return np.asarray(logit(now.clip(1e-6, 1 - 1e-6)) - logit(was.clip(1e-6, 1 - 1e-6)))
+
+    others = rise(*((rates.sum(axis=0) - rates) / n_others for rates in (old, new))).clip(0)
+    grave = (old > 0) & (new > old + 2 * MARGIN) & (rise(old, new) - others > np.log(2))
+    for lf, voted in np.argwhere(grave & beyond_noise(old, before.lf_rows[:, None], new, after.lf_rows[:, None])):
+        measure = f"share of rows on which it says {before.classes[voted]!r}"
+        yield Change(before.lfs[lf], measure, float(old[lf, voted]), float(new[lf, voted]), "floods")
 
 
 def vote_shares(before: SufficientStatistics, after: SufficientStatistics) -> Iterator[Change]:
@@ -54,7 +69,9 @@ def agreement(before: SufficientStatistics, after: SufficientStatistics) -> Iter
         was, now, strength, carried = (share((weights * x).sum(axis=1), total) for x in (old, new, squares, products))
         rows = np.minimum(votes, total)
         kept = share(carried, strength)
-        lost = (1 - kept) * np.sqrt(np.maximum(strength, 0) * rows) > STANDARD_ERRORS / 2
+        # The noise of `carried` follows the window's figures as they are, however little of them is signal.
+        noise = np.sqrt(share((weights * (old - chance) ** 2).sum(axis=1), total))
+        lost = (strength > 0) & ((strength - carried) * np.sqrt(rows) > noise * STANDARD_ERRORS / 2)
         suspects = lost & (kept < KEPT) & (strength - carried > MARGIN * np.sqrt(np.abs(strength)))
         if not suspects.any():
             break
