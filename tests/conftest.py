@@ -23,6 +23,18 @@ os.environ.update(AWS_ENDPOINT_URL=f"http://127.0.0.1:{S3_PORT}", AWS_EC2_METADA
 os.environ.update(AWS_ACCESS_KEY_ID="test", AWS_SECRET_ACCESS_KEY="test-secret", AWS_REGION="us-east-1")
 
 
+# Spark reads and writes these with the code that the tests run on Dask, and each case costs it seconds.
+_SLOW_ON_SPARK = {"test_files", "test_where", "test_logs", "test_docs"}
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        case, module = item.name.partition("[")[2], item.module.__name__
+        repeats_classic_spark = "spark-connect" in case and item.originalname != "test_counts_and_labels"
+        if repeats_classic_spark or ("spark" in case and module in _SLOW_ON_SPARK):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     folder = Path(__file__).parents[2] / "shared" / "data"
@@ -33,9 +45,15 @@ def shared_data():
 
 @pytest.fixture(scope="session")
 def cluster():
+    import dask
     from distributed import LocalCluster
 
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as local:
+    # Idle workers would otherwise spend a tenth of a core on watching themselves.
+    quiet = {"worker.profile.enabled": False, "worker.memory.monitor-interval": "10s", "admin.tick.interval": "1s"}
+    quiet |= {"admin.system-monitor.interval": "10s", "admin.system-monitor.gil.enabled": False}
+    with dask.config.set({f"distributed.{name}": value for name, value in quiet.items()}):
+        local = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+    with local:
         yield local
 
 

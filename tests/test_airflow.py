@@ -92,6 +92,7 @@ def test_days_a_rerun_a_broken_lf_and_missing_input(environment, tmp_path):
     assert_same_labels(pd.read_parquet(labels / f"day={DAYS[3]}"), fsd.label(sample(seed=3), model=fitted_on(0, 3)))
 
 
+@pytest.mark.slow
 def test_a_backfill_counted_backwards_on_a_cluster_with_functions(environment, cluster, tmp_path):
     (tmp_path / "lfs.py").write_text(
         "import fs_distributed as fsd\n@fsd.labeling_function(vectorized=True)\ndef extra(frame):\n"

@@ -99,9 +99,10 @@ def test_an_lf_that_always_votes_and_floods_one_class():
     assert (found.broken, "floods" in [change.fault for change in found.faults]) == (["lf_1"], True)
 
 
-def test_a_crowd_that_guesses_has_no_agreement_to_lose():
-    days = [counted(seed, accuracies=[0.5] * 150, coverage=0.06) for seed in range(27)]
-    assert not any(fsd.drift(day, sum(days[:7])).broken for day in days[7:])
+@pytest.mark.parametrize("window", [1, 7])
+def test_a_crowd_that_guesses_has_no_agreement_to_lose(window):
+    days = [counted(seed, accuracies=[0.5] * 150, coverage=0.06) for seed in range(17)]
+    assert not any(fsd.drift(days[day], sum(days[day - window : day])).broken for day in range(7, 17))
 
 
 def test_a_new_class_is_a_fault_unless_it_was_declared():

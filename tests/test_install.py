@@ -17,6 +17,7 @@ def wheel(tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
+@pytest.mark.slow
 def test_the_main_job_runs_from_a_zipped_wheel_where_nothing_can_be_cached(wheel, tmp_path):
     sample().to_parquet(tmp_path / "votes.parquet")
     script = "import fs_distributed.cli as cli; assert '.whl' in cli.__file__; cli.main()"

@@ -58,6 +58,7 @@ def test_cross_validated_it_beats_majority_vote_and_every_peer_and_seldom_loses(
 
 
 @pytest.mark.parametrize("given", list(quality.PRIORS)[1:])
+@pytest.mark.slow
 def test_what_a_user_knows_helps(loaded, given):
     plain, told = (quality.cross_validated(loaded[1], quality.PRIORS[what]) for what in ("nothing", given))
     assert told["points"].clip(-10, 10).mean() > plain["points"].clip(-10, 10).mean()
@@ -69,6 +70,7 @@ def solved(shared_data):
     return truth_sets.solved_sets(shared_data)
 
 
+@pytest.mark.slow
 def test_fifty_true_labels_gain_three_points_and_the_intervals_hold(solved):
     assert float(truth.quality(solved, 50)["gain"]) >= 3
     for size in (0, 50):

@@ -152,6 +152,7 @@ def test_paths_that_only_hadoop_reaches(spark, run_cli, votes, tmp_path, monkeyp
 
 
 @pytest.mark.parametrize("ending", ["csv", "csv.gz", "csv.xz", "txt", "jsonl", "xlsx"])
+@pytest.mark.slow
 def test_any_format_on_a_store_that_only_hadoop_reaches(spark, run_cli, tmp_path, ending):
     (tmp_path / "in").mkdir()
     frame = sample().assign(text="é,\r\nb\n")
@@ -200,6 +201,7 @@ def submit(tmp_path_factory):
     assert (len(daemons), psutil.wait_procs(daemons, timeout=20)[1]) == (2, [])
 
 
+@pytest.mark.slow
 def test_an_executor_killed_mid_count_changes_nothing(submit, votes, tmp_path):
     (tmp_path / "kill.py").write_text(f"""
 import os, pathlib, psutil
@@ -222,6 +224,7 @@ def last(frame):
     )
 
 
+@pytest.mark.slow
 def test_spark_submit_fails_with_one_line(submit, votes, tmp_path):
     done = submit(JOB, "label", votes, tmp_path / "out", "--lfs=rule_*", check=False)
     assert done.returncode == 1
@@ -230,6 +233,7 @@ def test_spark_submit_fails_with_one_line(submit, votes, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_spark_submit_with_a_packed_environment(submit, votes, tmp_path):
     """The executors run the archive's Python, which has the project installed from a built wheel."""
     run(CONFIGS / "pack-environment.sh", archive := tmp_path / "environment.tar.gz")

@@ -27,6 +27,7 @@ from fs_distributed._jobs.tables.hive import parse_folders
 EXPECTED = fsd.label(sample(), abstain=-1)
 
 
+@pytest.mark.slow
 def test_every_command_on_s3(cli, run_cli, bucket):
     for index in range(3):
         sample()[index::3].to_parquet(f"{bucket}/in/{index}.parquet", index=False)
@@ -98,6 +99,7 @@ main(sys.argv[2:])
 """
 
 
+@pytest.mark.slow
 def test_a_job_killed_at_any_step_of_replacing_on_s3_leaves_no_mix_and_loses_nothing(run_cli, bucket):
     def rows():
         return len(pd.read_parquet(f"{bucket[5:]}/out", filesystem=fsspec.filesystem("s3", skip_instance_cache=True)))
@@ -165,6 +167,7 @@ def test_a_folder_that_cannot_be_read_is_an_error_and_never_a_missing_day(cli, t
             cli("count", tmp_path / source, tmp_path / "store", "--interval=1", "--scheduled")
 
 
+@pytest.mark.slow
 def test_a_killed_jobs_staging_is_no_partition_and_a_later_run_removes_it(cli, spark, tmp_path):
     sample().to_parquet(source := tmp_path / "in.parquet")
     script = "import os, sys; from fs_distributed._jobs.targets import folders; from fs_distributed.cli import main\n"
@@ -198,6 +201,7 @@ def read_table(url, form):
 
 @pytest.mark.parametrize("form", ["parquet", "delta", "iceberg"])
 @pytest.mark.parametrize(("first", "second"), [("dask", "spark"), ("spark", "dask"), ("s3", "s3")])
+@pytest.mark.slow
 def test_only_the_partitions_written_are_replaced(run_cli, spark, bucket, tmp_path, form, first, second):
     def label(frame, engine, *options):
         frame.to_parquet(tmp_path / "in.parquet", index=False)

@@ -15,8 +15,8 @@ from fs_distributed._jobs.drift.change import KEPT, Change
 
 _MAX_KEYS, _MAX_PARTNERS = 4000, 200
 """The commonest keys are tested, against the very commonest."""
-_SHRINK = 1.0
-"""An association is taken to be so many standard errors weaker than the window shows."""
+_NOISE_MEAN, _NOISE_VARIANCE = 0.151, 0.247
+"""Of the square of how far a standard normal variable lies beyond 1 either way."""
 _LEAST_USUAL = 0.3
 _LEFT = 0, 0.5
 """The shares of its log odds ratios that a broken LF is supposed to keep."""
@@ -47,12 +47,19 @@ class _Tables(NamedTuple):
     def cells(self, both: Floats) -> Floats:
         return np.array([both, self.own - both, self.other - both, 1 - self.own - self.other + both]).clip(TINY)
 
-    def log_odds_ratios(self) -> Floats:
-        excess, larger = self.both - self.by_chance, np.maximum(self.cells(self.both), self.cells(self.by_chance))
+    def log_odds_ratios(self, lf: Ints) -> Floats:
+        """Between the keys of different LFs. Each is shrunk by its own noise, and then by that of all its LF's pairs."""
+        excess, least = self.both - self.by_chance, self.cells(self.by_chance).min(axis=0)
+        larger = np.maximum(self.cells(self.both), self.cells(self.by_chance))
         error = 1 / np.sqrt((1 / larger).sum(axis=0) * (self.n_rows + TINY))
-        sure = np.sign(excess) * (np.abs(excess) - _SHRINK * error).clip(0)
-        ratios = np.tensordot([1, -1, -1, 1], np.log(self.cells(self.by_chance + sure)), 1)
-        return np.where((sure != 0) & (self.cells(self.by_chance).min(axis=0) > TINY), ratios, 0)
+        counted = (lf[:, None] != lf[:_MAX_PARTNERS]) & (least > TINY)
+        beyond = (np.abs(excess) / error - 1).clip(0) * counted
+        signal, n_pairs = (
+            np.bincount(lf, one.sum(axis=1)) for one in (beyond**2, counted * np.minimum(least * self.n_rows, 1))
+        )
+        real = share(signal - _NOISE_MEAN * n_pairs - 3 * np.sqrt(_NOISE_VARIANCE * n_pairs), signal).clip(0)
+        sure = np.sign(excess) * beyond * error * real[lf, None]
+        return np.where(sure != 0, np.tensordot([1, -1, -1, 1], np.log(self.cells(self.by_chance + sure)), 1), 0)
 
     def expected(self, log_odds_ratios: Floats) -> Floats:
         """The share of rows with both that these margins give (Plackett 1965)."""
@@ -69,7 +76,7 @@ def association(before: SufficientStatistics, after: SufficientStatistics, broke
     if not len(keys := keys[np.argsort(-after.key_counts[keys], kind="stable")[:_MAX_KEYS]]):
         return
     new, lf = _Tables.of(after, keys), after.key_lf[keys]
-    ties = _Tables.of(before, in_before[keys]).log_odds_ratios() * (lf[:, None] != lf[:_MAX_PARTNERS])
+    ties = _Tables.of(before, in_before[keys]).log_odds_ratios(lf)
     expected, covariance = new.expected(ties), (new.both - new.by_chance)[:_MAX_PARTNERS]
     cells, as_before = new.cells(new.both), np.log(new.cells(expected))
     evidence = [
