@@ -27,7 +27,6 @@ from fs_distributed._jobs.tables.hive import parse_folders
 EXPECTED = fsd.label(sample(), abstain=-1)
 
 
-@pytest.mark.slow
 def test_every_command_on_s3(cli, run_cli, bucket):
     for index in range(3):
         sample()[index::3].to_parquet(f"{bucket}/in/{index}.parquet", index=False)
@@ -167,7 +166,6 @@ def test_a_folder_that_cannot_be_read_is_an_error_and_never_a_missing_day(cli, t
             cli("count", tmp_path / source, tmp_path / "store", "--interval=1", "--scheduled")
 
 
-@pytest.mark.slow
 def test_a_killed_jobs_staging_is_no_partition_and_a_later_run_removes_it(cli, spark, tmp_path):
     sample().to_parquet(source := tmp_path / "in.parquet")
     script = "import os, sys; from fs_distributed._jobs.targets import folders; from fs_distributed.cli import main\n"

@@ -48,7 +48,7 @@ class _Tables(NamedTuple):
         return np.array([both, self.own - both, self.other - both, 1 - self.own - self.other + both]).clip(TINY)
 
     def log_odds_ratios(self, lf: Ints) -> Floats:
-        """Between the keys of different LFs. Each is shrunk by its own noise, and then by that of all its LF's pairs."""
+        """Between the keys of different LFs. Each is shrunk by its own noise, and then by that of its LF's pairs."""
         excess, least = self.both - self.by_chance, self.cells(self.by_chance).min(axis=0)
         larger = np.maximum(self.cells(self.both), self.cells(self.by_chance))
         error = 1 / np.sqrt((1 / larger).sum(axis=0) * (self.n_rows + TINY))
