@@ -37,20 +37,10 @@ def _tags(rng):
     return frame, {"sequence": "sentence", "order_by": "place", "spans": True}
 
 
-def _lists(rng):
-    truth, columns = rng.random((ROWS, 6)) < 0.3, {}
-    for lf in range(5):
-        said = truth ^ (rng.random(truth.shape) < 0.15)
-        columns[f"lf_{lf}"] = pa.ListArray.from_arrays(np.append(0, said.sum(axis=1).cumsum()), np.nonzero(said)[1])
-    return pa.table(columns), {"lfs": "lf_*", "multilabel": True}
-
-
 FORMS = {
     "20 probabilities": _probabilities,
     "11 LFs of sets": lambda rng: forms.set_votes(rng, ROWS)[::3],
     "8 LFs of a hierarchy": lambda rng: forms.parent_votes(rng, ROWS)[::3],
-    "10 LFs on four tasks": lambda rng: forms.task_votes(rng, ROWS)[::3],
-    "5 LFs with lists of 6 labels": _lists,
     "20 LFs in 10 groups": lambda rng: forms.group_votes(rng, ROWS, 10, 0.5, n_lfs=LFS)[::3],
     "20 LFs in 10,000 groups": lambda rng: forms.group_votes(rng, ROWS, 10_000, 0.5, n_lfs=LFS)[::3],
     "10 LFs of spans": _tags,

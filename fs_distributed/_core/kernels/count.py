@@ -135,16 +135,6 @@ def count_rows(codes: Array, slots: Array, pairs: Array) -> None:
 
 
 @kernel
-def set_bits(codes: Array, slots: Array, word: Array, bit: Array, words: Array) -> None:
-    """Short runs of rows keep their words in the cache."""
-    for start in range(0, len(word), 1024):
-        for lf in range(len(codes)):
-            line, slot = codes[lf], slots[lf]
-            for row in range(np.uint64(start), np.uint64(min(start + 1024, len(word)))):
-                words[word[row], slot[line[row]]] |= bit[row]
-
-
-@kernel
 def compress(pairs: Array, singles: Array) -> tuple[Array, Array, Array]:
     """The upper triangle, with `singles` on its diagonal, as the three arrays of a CSR matrix."""
     n_keys = len(singles)

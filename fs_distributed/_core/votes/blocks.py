@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from fs_distributed._core.arrays import Array
-from fs_distributed._core.kernels.count import count_listed, count_planes, count_rows, list_votes, set_bits, tally_rows
+from fs_distributed._core.kernels.count import count_listed, count_planes, count_rows, list_votes, tally_rows
 from fs_distributed._core.kernels.label import add_by_key, add_scores
 from fs_distributed._core.kernels.simd import LANES
 from fs_distributed._core.values import Abstain, Key, value_order
@@ -59,11 +59,6 @@ class Block(ABC):
         """By row, the sums of two numbers for each key: one of 64 bits, and an int32."""
         one_hot = self.one_hot().astype(np.uint8)
         return one_hot @ wide, one_hot @ narrow
-
-    def set_bits(self, slots: Array, word: Array, bit: Array, words: Array) -> None:
-        """For each key of a row, sets the row's `bit` in words[its `word`, the key's slot]. Slot 0 is spare."""
-        cells = self.one_hot().tocoo()
-        np.bitwise_or.at(words, (word[cells.row], slots[cells.col]), bit[cells.row])
 
     @abstractmethod
     def score(self, table: Array, bias: Array, scores: Array, n_votes: Array, relative: bool = True) -> None:
@@ -127,9 +122,6 @@ class CodeBlock(Block):
         sums = np.zeros(self.n_rows, wide.dtype), np.empty(self.n_rows, np.int32)
         add_by_key(self.codes, self.key_line, self.key_code, wide, narrow, *sums)
         return sums
-
-    def set_bits(self, slots: Array, word: Array, bit: Array, words: Array) -> None:
-        set_bits(self.codes, self._by_code(slots), word, bit, words)
 
     def score(self, table: Array, bias: Array, scores: Array, n_votes: Array, relative: bool = True) -> None:
         if relative and len(bias) == 2:
