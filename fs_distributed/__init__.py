@@ -8,11 +8,13 @@ from fs_distributed._core.errors import (
     AmbiguousVotesError, ColumnError, DriftError, EngineError, FlyingSquidError, FlyingSquidWarning,
     LabelingFunctionError, LimitError, NoInputError, NotEnoughDataError, OptionError, StorageError, VoteError,
 )  # fmt: skip
+from fs_distributed._core.provenance import RELEASE, Provenance
 
 if TYPE_CHECKING:
     from fs_distributed._api.frame import Frame
     from fs_distributed._api.functions.applying import apply, failures
     from fs_distributed._api.functions.declaring import labeling_function, preprocessor, resource
+    from fs_distributed._api.functions.loading import load_functions
     from fs_distributed._api.insight.evaluation import evaluate
     from fs_distributed._api.insight.suggesting import suggest
     from fs_distributed._api.layouts import Layout
@@ -28,13 +30,14 @@ if TYPE_CHECKING:
     from fs_distributed._model.model import LabelModel
     from fs_distributed._model.scorer import Scorer
 
-__version__ = "0.1.0"
+__version__ = RELEASE
 
 # Loaded on first use, so that `--help` and DAG parsing do not wait for Numba.
 _LAZY = {
     "_api.frame": ["Frame"],
     "_api.functions.applying": ["apply", "failures"],
     "_api.functions.declaring": ["labeling_function", "preprocessor", "resource"],
+    "_api.functions.loading": ["load_functions"],
     "_api.insight.evaluation": ["evaluate"],
     "_api.insight.suggesting": ["suggest"],
     "_api.layouts": ["Layout"],
@@ -54,10 +57,10 @@ _LAZY = {
 __all__ = [
     "AmbiguousVotesError", "ColumnError", "CountsStore", "DriftError", "EngineError", "Estimate", "Estimator",
     "FlyingSquidError", "FlyingSquidWarning", "Frame", "LabelModel", "LabelSpace", "LabelingFunctionError", "Layout",
-    "LimitError", "NoInputError", "NotEnoughDataError", "OnlineModel", "OptionError", "Priors", "Scorer",
-    "StorageError", "SufficientStatistics", "VoteCounts", "VoteError", "apply", "count", "drift", "evaluate",
-    "failures", "fit", "infer_label_space", "label", "labeling_function", "preprocessor", "register_engine",
-    "resource", "solve", "suggest",
+    "LimitError", "NoInputError", "NotEnoughDataError", "OnlineModel", "OptionError", "Priors", "Provenance",
+    "Scorer", "StorageError", "SufficientStatistics", "VoteCounts", "VoteError", "apply", "count", "drift",
+    "evaluate", "failures", "fit", "infer_label_space", "label", "labeling_function", "load_functions", "preprocessor",
+    "register_engine", "resource", "solve", "suggest",
 ]  # fmt: skip
 
 register_engine(

@@ -69,13 +69,16 @@ def test_files_of_format_version_1_still_open():
     np.testing.assert_allclose(model.summary().accuracy, expected["accuracies"])
 
 
-@pytest.mark.parametrize("prefix", ["", "forms-"])
-def test_opening_and_saving_changes_no_file(prefix):
+@pytest.mark.parametrize("prefix", ["version3/", "version3/forms-", "version4/"])
+def test_opening_and_saving_changes_no_stored_field(prefix):
     """So no renamed field can change a format unnoticed."""
-    counts, model = DATA / "version3" / f"{prefix}counts.npz", DATA / "version3" / f"{prefix}model.json"
-    assert fsd.LabelModel.load(model).to_bytes() == model.read_bytes()
-    with np.load(counts) as stored, np.load(io.BytesIO(fsd.VoteCounts.load(counts).to_bytes())) as saved:
-        np.testing.assert_equal(dict(saved), dict(stored))
+    counts, model = DATA / f"{prefix}counts.npz", DATA / f"{prefix}model.json"
+    stored, saved = (json.loads(text)["model"] for text in (model.read_bytes(), fsd.LabelModel.load(model).to_bytes()))
+    assert stored.items() <= saved.items()
+    stored, saved = (dict(np.load(io.BytesIO(one))) for one in (counts.read_bytes(), fsd.VoteCounts.load(counts).to_bytes()))
+    headers = [json.loads(arrays.pop("header").tobytes()) | {"version": None} for arrays in (stored, saved)]
+    assert headers[0].items() <= headers[1].items()
+    np.testing.assert_equal(saved, stored)
 
 
 @pytest.mark.parametrize("version", ["version2", "version3"])

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import pyarrow as pa
 
 from fs_distributed._core.counting import count_stream, count_votes
 from fs_distributed._core.counts import VoteCounts, merge
+from fs_distributed._core.provenance import Versions
 from fs_distributed._core.votes.reading import VoteColumns
 from fs_distributed._core.votes.tables import Table
 from fs_distributed._model.output import Output
@@ -61,6 +62,11 @@ class Frame(ABC):
     @abstractmethod
     def select(self, columns: Sequence[Any]) -> Frame:
         """The same rows, with these columns."""
+
+    @cached_property
+    def lf_versions(self) -> Versions:
+        # Of the LFs that made its columns, where the engine's frame can carry them. A job sets them from its records.
+        return {}
 
     def reduce[Result](self, columns: Sequence[Any], step: Callable[[Table], Result], merge: Merge[Result]) -> Result:
         return self.map_reduce(columns, partial(reduce_parts, step, merge), merge)

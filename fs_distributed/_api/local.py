@@ -1,6 +1,7 @@
 """The in-memory engine: arrays, sparse matrices, pandas, Arrow and Polars."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pkgutil import resolve_name
 from typing import Any, cast
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 
 from fs_distributed._api.engines import FRAMES
 from fs_distributed._api.frame import Frame, Merge, Reduce, Step
+from fs_distributed._core.provenance import Versions
 from fs_distributed._core.votes.tables import (
     Table,
     append_columns,
@@ -18,6 +20,7 @@ from fs_distributed._core.votes.tables import (
     is_matrix,
     to_pandas,
 )
+from fs_distributed._core.votes.versions import lf_versions
 
 
 class LocalFrame(Frame):
@@ -31,6 +34,10 @@ class LocalFrame(Frame):
     @property
     def columns(self) -> list[Any]:
         return column_names(self._table)
+
+    @cached_property
+    def lf_versions(self) -> Versions:
+        return lf_versions(self._table)
 
     def _part(self, columns: Sequence[Any]) -> Table:
         return as_table(self._table.select(list(columns))) if self._polars else self._table

@@ -5,7 +5,7 @@ from typing import Any, Unpack
 
 from fs_distributed._api import steps
 from fs_distributed._api.window import Window
-from fs_distributed._core.arrays import Array, Floats
+from fs_distributed._core.arrays import Floats
 from fs_distributed._core.counts import VoteCounts
 from fs_distributed._core.options import CountOptions, FitOptions, SolveOptions, only, takes
 from fs_distributed._model.model import LabelModel
@@ -70,6 +70,6 @@ class OnlineModel:
         """As `LabelModel.predict_proba`, with the current model."""
         return self.model.predict_proba(votes)
 
-    def predict(self, votes: Any) -> Array:
+    def predict(self, votes: Any) -> Any:
         """As `LabelModel.predict`, with the current model."""
         return self.model.predict(votes)

@@ -31,6 +31,7 @@ from fs_distributed._core.options import (
     only,
     takes,
 )
+from fs_distributed._core.provenance import RELEASE, Provenance, given_options
 from fs_distributed._core.values import Abstain, as_abstain
 from fs_distributed._core.votes.columns import Selection, check_free
 from fs_distributed._core.votes.truth import TruthSource
@@ -89,7 +90,8 @@ def count_for(data: Any, options: Mapping[str, Any]) -> VoteCounts:
     _log.info("Counting the votes")
     counts = chosen.count(frame, as_abstain(options.get("abstain", UNSET))).checked()
     _log.info("Counted %.0f rows of %d LFs", counts.n_rows, len(counts.lfs))
-    return counts
+    given = given_options(options, described(CountOptions))
+    return replace(counts, provenance=Provenance(RELEASE, options=given, lf_versions=dict(frame.lf_versions)))
 
 
 @takes(SolveOptions)
@@ -269,6 +271,7 @@ def model_for(frame: Frame, model: LabelModel | PathLike | None, options: Mappin
         return fit(frame, layout=options.get("layout"), **only(options, FitOptions))
     refuse_solve_options(options)
     loaded = model if isinstance(model, LabelModel) else LabelModel.load(model)
+    loaded.check_versions(frame.lf_versions, chosen=options.get("lfs") is not None)
     return _with_abstain(loaded, as_abstain(options.get("abstain", UNSET)))
 
 

@@ -26,6 +26,7 @@ class Window:
 
     def push(self, counts: VoteCounts, length: int = 1) -> None:
         """Adds counts that span `length` intervals. What leaves is subtracted, so the window's size costs nothing."""
+        self.forget(self.total.provenance.changed(counts.provenance.lf_versions))
         total = merge([self.total if self.decay is None else self.total.scaled(self.decay**length), counts])
         if self.window is not None:
             self.held.append((counts, length))
@@ -36,8 +37,12 @@ class Window:
         self.total = total.without_faded(_NEGLIGIBLE, counts.lfs) if self.window or self.decay else total
 
     def forget(self, lfs: Collection[str] | None) -> None:
-        """Drops what these LFs said so far, or with None everything. It is for a sum from which nothing leaves."""
-        self.total = VoteCounts() if lfs is None else self.total.select(set(self.total.lfs) - set(lfs))
+        """Drops what these LFs said so far, or with None everything."""
+        if lfs is None or (lfs and set(self.total.lfs) <= set(lfs)):
+            self.total, self.held, self._length = VoteCounts(), deque(), 0
+        elif lfs:
+            self.total = self.total.without(lfs)
+            self.held = deque((counts.without(lfs), length) for counts, length in self.held)
 
     @staticmethod
     def current(total: VoteCounts, newest: VoteCounts) -> VoteCounts:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -20,6 +20,7 @@ from fs_distributed._core.counts_file import (
     CountsSchema,
     GroupsSchema,
     LaggedSchema,
+    ProvenanceSchema,
     SegmentSchema,
     TruthSchema,
 )
@@ -30,6 +31,7 @@ from fs_distributed._core.inference import infer_label_space
 from fs_distributed._core.label_space import LabelSpace
 from fs_distributed._core.limits import check_size
 from fs_distributed._core.options import UNSET
+from fs_distributed._core.provenance import Provenance, merge_provenance
 from fs_distributed._core.segments import Segment, merge_segments
 from fs_distributed._core.statistics import SufficientStatistics
 from fs_distributed._core.symbols import Hierarchy
@@ -69,6 +71,8 @@ class VoteCounts:
     ----------
     lfs : tuple of str
         The names of the LFs.
+    provenance : Provenance
+        What made them.
 
     Examples
     --------
@@ -98,6 +102,7 @@ class VoteCounts:
     groups: GroupCounts | None = None
     multilabel: bool = False
     """If so, an LF may have several keys on a row, and only a `Labelset` can read them."""
+    provenance: Provenance = field(default_factory=Provenance)
 
     def __post_init__(self) -> None:
         for array in (self.pairs.data, *(segment.key_counts for segment in self.segments)):
@@ -145,7 +150,8 @@ class VoteCounts:
             parts = counts.lagged, counts.truth, counts.soft, counts.groups, counts.multilabel
             return counts.lfs, counts.keys, counts.abstain, counts.boolean, parts, segments
 
-        return outline(self) == outline(other) and not (self.pairs != other.pairs).nnz
+        same_code = not self.provenance.changed(other.provenance.lf_versions)
+        return same_code and outline(self) == outline(other) and not (self.pairs != other.pairs).nnz
 
     def __repr__(self) -> str:
         truth = f", truth={self.truth.name!r}" if self.truth else ""
@@ -174,7 +180,11 @@ class VoteCounts:
             lagged=self.lagged and self.lagged._replace(counts=self.lagged.counts.select(both_rows)),
             truth=self.truth and self.truth.with_keys(lambda key: key[0] in kept),
             soft=tuple(lf for lf in self.soft if self.long or lf.name in kept),
+            provenance=self.provenance.without(set(self.lfs) - kept),
         )
+
+    def without(self, lfs: Collection[str]) -> VoteCounts:
+        return replace(self.select(set(self.lfs) - set(lfs)), provenance=self.provenance.without(lfs))
 
     def without_faded(self, least: float, present: Iterable[str]) -> VoteCounts:
         """Without the values, LFs and true labels that weigh less than `least` rows. The LFs `present` stay."""
@@ -255,6 +265,7 @@ def _to_schema(counts: VoteCounts, arrays: dict[str, Any], prefix: str) -> Count
         truth=_truth_to_schema(counts.truth, arrays) if counts.truth else None,
         soft=counts.soft,
         multilabel=counts.multilabel,
+        provenance=ProvenanceSchema(**vars(counts.provenance)),
         groups=_groups_to_schema(counts.groups, arrays) if counts.groups else None,
     )
 
@@ -270,9 +281,8 @@ def _from_schema(file: CountsSchema, arrays: dict[str, Any], prefix: str) -> Vot
     counts = VoteCounts(file.lfs, file.keys, pairs, segments, abstain, file.boolean, file.long, file.columns, lagged)
     truth = _truth_from_schema(file.truth, arrays) if file.truth else None
     groups = _groups_from_schema(file.groups, arrays) if file.groups else None
-    return replace(
-        counts, truth=truth, soft=tuple(SoftLF(*lf) for lf in file.soft), groups=groups, multilabel=file.multilabel
-    )
+    soft, provenance = tuple(SoftLF(*lf) for lf in file.soft), Provenance(**msgspec.structs.asdict(file.provenance))
+    return replace(counts, truth=truth, soft=soft, groups=groups, multilabel=file.multilabel, provenance=provenance)
 
 
 def _groups_to_schema(groups: GroupCounts, arrays: dict[str, Any]) -> GroupsSchema:
@@ -343,6 +353,7 @@ def merge(parts: Iterable[VoteCounts]) -> VoteCounts:
         truth=merge_samples(samples) if (samples := [part.truth for part in parts if part.truth]) else None,
         soft=tuple(sorted({lf.name: lf for part in parts for lf in part.soft}.values())),
         groups=merge_groups(groups) if (groups := [part.groups for part in parts if part.groups]) else None,
+        provenance=merge_provenance([part.provenance for part in parts], lfs),
         rejected={lf: why for part in reversed(parts) for lf, why in part.rejected.items()},
     )
     check_size(len(keys), counts.pairs.nnz)

@@ -1,7 +1,7 @@
 """The counts file: a NumPy .npz archive, without pickles, whose `header` is JSON. Zip checksums catch damage.
 
 The schema knows no class of the product, so that only an edit here can change a file. Version 2 added `truth`,
-`soft`, `groups` and `multilabel`.
+`soft`, `groups` and `multilabel`, and version 3 `provenance`.
 """
 
 import io
@@ -14,7 +14,7 @@ import numpy as np
 
 from fs_distributed._core.files import check_format
 
-FORMAT, VERSION = "fs_distributed.counts", 2
+FORMAT, VERSION = "fs_distributed.counts", 3
 LAGGED = "steps_"
 """The arrays are `data`, `indices`, `indptr` and `segments`. Those of the lagged counts have this prefix."""
 TRUTH = "truth_"
@@ -49,6 +49,14 @@ class TruthSchema(msgspec.Struct):
     values: tuple[int | str, ...]
 
 
+class ProvenanceSchema(msgspec.Struct):
+    release: str = ""
+    inputs: tuple[dict[str, Any], ...] = ()
+    intervals: tuple[str, ...] = ()
+    options: dict[str, Any] = {}
+    lf_versions: dict[str, str] = {}
+
+
 class CountsSchema(msgspec.Struct, kw_only=True):
     lfs: tuple[str, ...]
     keys: tuple[tuple[str, int | str], ...]
@@ -62,6 +70,7 @@ class CountsSchema(msgspec.Struct, kw_only=True):
     soft: tuple[tuple[str, tuple[str, ...], tuple[str, ...]], ...] = ()
     groups: GroupsSchema | None = None
     multilabel: bool = False
+    provenance: ProvenanceSchema = msgspec.field(default_factory=ProvenanceSchema)
 
 
 def dump(counts: CountsSchema, arrays: Mapping[str, Any]) -> bytes:

@@ -123,9 +123,12 @@ class OutputOptions(TypedDict, total=False):
     probabilities: Annotated[bool, Option("bool", "Whether each class gets a column of probabilities.", "FLAG", True)]
 
 
-class InputOptions(TypedDict, total=False):
+class EngineOptions(TypedDict, total=False):
     engine: Annotated[str, Option("str", "dask or spark.", default="dask")]
     scheduler: Annotated[str | None, Option("str", "A Dask scheduler's address. Default: threads in this process.")]
+
+
+class ReadOptions(EngineOptions, total=False):
     input_format: Annotated[str | None, Option("str", "parquet, csv, jsonl, xlsx or npy, if the names do not say.")]
     delimiter: Annotated[str | None, Option("str", "The CSV separator, if it cannot be told from the file.")]
     quoting: Annotated[str | None, Option("str", "How CSV writes a quote in a cell: double, backslash or none.")]
@@ -133,6 +136,9 @@ class InputOptions(TypedDict, total=False):
     encoding: Annotated[str | None, Option("str", "The encoding of text files. Default: UTF-8, or marked UTF-16.")]
     sheet: Annotated[str | None, Option("str", "The sheet of a workbook, if several could hold the votes.")]
     where: Annotated[str | None, Option("str", "The rows to read, in SQL, such as \"day = '2027-01-01'\".", "EXPR")]
+
+
+class InputOptions(ReadOptions, total=False):
     functions: Annotated[str | None, Option("str", "A Python file of labeling functions to apply first.", "FILE")]
     on_error: Annotated[str, Option("str", "What a failing labeling function does: raise or abstain.", default="raise")]
 

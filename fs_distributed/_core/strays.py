@@ -13,7 +13,9 @@ from fs_distributed._core.values import Value, as_vote, value_order
 
 _ENOUGH_ROWS = 30
 _RARE, _UNCONFIRMED = 1 / 5, 1 / 5
-_PUNCTUATION = " .,;:!?*`'\"\u201c\u201d\u2018\u2019"
+TRAILING = " .,;:!?*`'\"\u201c\u201d\u2018\u2019"
+LEADING = TRAILING.replace("!", "")
+"""The punctuation around an answer. !cat is not cat."""
 _CHATTER = re.compile(
     r"^(i|i'm|sorry|as an ai)[ ,].*\w|^not sure|^(the )?(answer|label)( is |:)"
     r"|\b(cannot|can't|unable to) (tell|determine|answer|say|decide)"
@@ -26,7 +28,7 @@ def plain_spelling(value: Any) -> Any:
     """A value without the letter case and the punctuation around it, in which answers differ."""
     if not isinstance(value, str):
         return value
-    bare = value.lstrip(_PUNCTUATION.replace("!", "")).rstrip(_PUNCTUATION) or value  # !cat is not cat.
+    bare = value.lstrip(LEADING).rstrip(TRAILING) or value
     return as_vote(bare) if re.fullmatch(r"-?[0-9]+(,00?)?", bare) and value[0] != "." else bare.casefold()
 
 

@@ -15,8 +15,8 @@ from fs_distributed._jobs.tables.record import recorded_model
 
 def evaluate_output(job: Job, model: str | None, prefix: str | None) -> Evaluation:
     """What is not given comes from the output's record."""
-    frame, record = job.read(), job.source_record()
-    fitted = recorded_model(record, job.source) if model is None else job.load_model(model)
+    frame, record = job.read(), job.source.record()
+    fitted = recorded_model(record, job.source.path) if model is None else job.load_model(model)
     recorded, options = record.get("options", {}), only(job.step_options, FitOptions)
     if fitted and fitted.supervision and ("truth_table" in options or "truth_key" not in recorded):
         options.setdefault("truth", fitted.supervision.column)
@@ -33,7 +33,7 @@ def write_suggestions(job: Job, output: str, model: str | None, n: int, seed: in
         job.session.announce("Choosing rows")
         rows = suggest(frame, model=fitted, n=n, seed=seed, **only(job.step_options, CountOptions))
         if not len(rows):
-            raise NotEnoughDataError(f"Every row of {job.source} that has a vote has a true label already.")
+            raise NotEnoughDataError(f"Every row of {job.source.path} that has a vote has a true label already.")
         # By way of a file, so that every kind of output is written as `label` writes it.
         pq.write_table(pa.Table.from_pandas(rows, preserve_index=False), sink := pa.BufferOutputStream())
         (file := target.scratch / "rows.parquet").write(sink.getvalue().to_pybytes())

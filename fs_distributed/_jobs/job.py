@@ -3,7 +3,8 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from functools import cached_property
 from pkgutil import resolve_name
 from typing import Any
@@ -14,12 +15,18 @@ from fs_distributed._api.engines import SESSIONS
 from fs_distributed._api.frame import Frame
 from fs_distributed._api.truth import truth_of
 from fs_distributed._core.counts import VoteCounts
-from fs_distributed._core.errors import NoInputError, OptionError, StorageError
+from fs_distributed._core.errors import (
+    LabelingFunctionError,
+    NoInputError,
+    OptionError,
+    StorageError,
+    listed,
+    without_secrets,
+)
 from fs_distributed._core.files import Location
 from fs_distributed._core.options import (
     PREFIX,
     CountOptions,
-    FitOptions,
     InputOptions,
     LabelOptions,
     OutputOptions,
@@ -30,20 +37,20 @@ from fs_distributed._core.options import (
     described,
     only,
 )
+from fs_distributed._core.provenance import given_options
 from fs_distributed._core.votes.columns import matching, select_columns
 from fs_distributed._jobs.session import CATALOG, Progress, Session, Target
+from fs_distributed._jobs.source import Source
 from fs_distributed._jobs.tables.formats import FileKind
-from fs_distributed._jobs.tables.listing import Listing, list_files, list_snapshot, no_rows_error
-from fs_distributed._jobs.tables.logs.finding import catalog_snapshot
-from fs_distributed._jobs.tables.logs.snapshot import Snapshot
+from fs_distributed._jobs.tables.listing import list_files, no_rows_error
 from fs_distributed._jobs.tables.publish import check_file_target, scratch_folder
-from fs_distributed._jobs.tables.record import read_record
-from fs_distributed._jobs.tables.where import Where
 from fs_distributed._jobs.tables.writers import Writer, Written
 from fs_distributed._jobs.targets import table_target
 from fs_distributed._jobs.truth_table import read_here
 from fs_distributed._model.model import LabelModel
 from fs_distributed._model.solving import check_solve_options, solve_quietly
+
+_MIXED = " and "
 
 
 @dataclass
@@ -52,6 +59,8 @@ class Outcome:
     model: LabelModel | None = None
     written: Written | None = None
     failures: dict[str, int] = field(default_factory=dict)
+    reused: list[str] = field(default_factory=list)
+    """The LFs whose stored votes stood."""
 
 
 @dataclass(frozen=True)
@@ -59,11 +68,11 @@ class Job:
     """One source and its options, in an open session."""
 
     session: Session
-    source: str
+    source: Source
     options: Mapping[str, Any]
     outcome: Outcome = field(default_factory=Outcome)
-    listings: list[Listing] = field(default_factory=list)
-    """The source's files, as they were when the job began to read them."""
+    noted: dict[str, Any] = field(default_factory=dict)
+    """More for the output's record."""
     unwanted: list[Any] = field(default_factory=list)
     """The source's columns that the option `columns` leaves out of the output."""
 
@@ -80,15 +89,19 @@ class Job:
         check_solve_options(only(options, SolveOptions))
         open_session = resolve_name(SESSIONS[choice("engine", options.get("engine", "dask"), SESSIONS)])
         with open_session(options.get("scheduler"), storage_options, progress) as session:
-            job = cls(session, str(source), options)
+            job = cls(session, Source(session, str(source), options), options)
             try:
                 yield job
             except Exception:
                 job.check_unchanged()  # A file that is replaced mid-way fails in ways that would not name the cause.
                 raise
 
+    @property
+    def runs_here(self) -> bool:
+        return self.options.get("engine", "dask") == "dask" and not self.options.get("scheduler")
+
     def check_unchanged(self) -> None:
-        for listing in self.listings:
+        if listing := self.source.listed:
             listing.check_unchanged()
 
     def file_target(self, path: object) -> Location:
@@ -98,58 +111,31 @@ class Job:
         return target
 
     def table_target(self, output: object, *inputs: object) -> AbstractContextManager[Target]:
-        return table_target(self.session, str(output), self.source, self._inputs(*inputs), self.options)
+        return table_target(self.session, str(output), self.source.path, self._inputs(*inputs), self.options)
 
     def write_file(self, target: Location, content: bytes) -> None:
         target.write(content, overwrite=self.options.get("overwrite", False))
 
     def _inputs(self, *others: object) -> list[Location]:
-        paths = [self.source, self.options.get("functions"), self.options.get("truth_table"), *others]
+        paths = [self.options.get("functions"), self.options.get("truth_table"), *others]
         places = [self.session.locate(str(path)) for path in paths if path and not str(path).startswith(CATALOG)]
-        if not self.source.startswith(CATALOG):
-            return places
-        name, session = self.source.removeprefix(CATALOG), self.session
-        return places + (session.catalog.folders(name) if session.catalog else [self._catalog_snapshot.root])
-
-    @cached_property
-    def _where(self) -> Where | None:
-        if (text := self.options.get("where")) is None:
-            return None
-        from fs_distributed._jobs.tables.where.parser import parse_where  # It loads sqlglot.
-
-        return parse_where(text)
-
-    @cached_property
-    def _catalog_snapshot(self) -> Snapshot:
-        return catalog_snapshot(self.source.removeprefix(CATALOG), self.session.storage_options, self._where)
-
-    def _listing(self) -> Listing:
-        if self.source.startswith(CATALOG):
-            return list_snapshot(self._catalog_snapshot, self._where)
-        return list_files(self.session.locate(self.source), self.options.get("input_format"), self._where)
+        return [*self.source.folders(), *places]
 
     @cached_property
     def step_options(self) -> Mapping[str, Any]:
         """The options, with the table of true labels in place of its path."""
         if (path := self.options.get("truth_table")) is None:
             return self.options
-        labels = Job(self.session, str(path), {})
+        labels = Source(self.session, str(path), {})
         # The options for reading text are the input's, if it is text.
-        is_text = any(listing.format != "parquet" for listing in self.listings)
+        is_text = self.source.listed and self.source.listed.format != "parquet"
         try:
-            if labels.source.startswith(CATALOG) and self.session.catalog:
+            if labels.catalog:
                 return {**self.options, "truth_table": labels.read()}
-            table = read_here(labels._listing(), {} if is_text else only(self.options, InputOptions))
+            table = read_here(labels.listing, {} if is_text else only(self.options, InputOptions))
         except NoInputError as error:  # A schedule would take this for a day without votes.
             raise StorageError(f"The true labels cannot be read. {error}") from None
         return {**self.options, "truth_table": table}
-
-    def source_record(self) -> dict[str, Any]:
-        """What made the source, if a job did."""
-        if self.source.startswith(CATALOG) and self.session.catalog:
-            return self.session.catalog.record(self.source.removeprefix(CATALOG))
-        is_named = self.source.startswith(CATALOG)
-        return read_record(self._catalog_snapshot.root if is_named else self.session.locate(self.source))
 
     def load_model(self, path: object) -> LabelModel:
         return LabelModel.load(self.session.locate(str(path)))
@@ -157,18 +143,26 @@ class Job:
     def read(self) -> Frame:
         """The source, lazily, with the votes of `functions` if there are any."""
         self.session.announce("Reading")
-        if self.source.startswith(CATALOG) and self.session.catalog:
-            frame = self.session.catalog.read(self.source.removeprefix(CATALOG), self._where)
-        else:
-            self.listings.append(self._listing())
-            frame = self.session.read(self.listings[-1], only(self.options, InputOptions))
-        self.unwanted[:] = self._unwanted(frame.columns)
+        frame = self.source.read()
+        stored = {lf: versions for lf, versions in self.source.lf_versions().items() if lf in frame.columns}
         if (file := self.options.get("functions")) is None:
-            return frame
-        from fs_distributed._api.functions.applying import apply  # It loads pandas.
+            frame.lf_versions = {lf: _MIXED.join(sorted(filter(None, versions))) for lf, versions in stored.items()}
+            self.unwanted[:] = self._unwanted(frame.columns)
+        else:
+            frame.lf_versions = {lf: _MIXED.join(sorted(map(str, versions))) for lf, versions in stored.items()}
+            self.unwanted[:] = [name for name in self._unwanted(frame.columns) if name not in stored]
+            frame = self._with_votes(frame, self.session.locate(file))
+        self.noted["lf_versions"] = frame.lf_versions
+        return frame
 
-        voted: Frame = apply(frame, self.session.locate(file), on_error=self.options.get("on_error", "raise"))
-        return voted
+    def _with_votes(self, frame: Frame, file: Location) -> Frame:
+        from fs_distributed._api.functions.applying import add_votes, without_stale_votes  # These load pandas.
+        from fs_distributed._api.functions.loading import load_functions
+
+        self.session.on_workers((functions := load_functions(file)).check)
+        frame, due = without_stale_votes(frame, functions)
+        self.outcome.reused = list(frame.lf_versions)
+        return add_votes(frame, due, self.options.get("on_error", "raise"))
 
     def _unwanted(self, available: list[Any]) -> list[Any]:
         if (wanted := self.options.get("columns")) is None:
@@ -189,19 +183,39 @@ class Job:
 
         self.session.announce("Applying labeling functions")
         if not self.session.write(frame, scratch / "votes", Writer(FileKind("parquet"))).rows:
-            raise no_rows_error(self.source, self._where)
-        frame = self.session.read(list_files(scratch / "votes"), {})
+            raise no_rows_error(self.source.path, self.source.where)
+        frame = self.read_votes(scratch / "votes")
         if self.options.get("on_error") == "abstain":
             self.outcome.failures = failures(frame)
         return frame
 
+    def read_votes(self, folder: Location) -> Frame:
+        """Those that this job wrote."""
+        frame = self.session.read(list_files(folder), {})
+        frame.lf_versions = self.noted["lf_versions"]
+        return frame
+
     def count(self, frame: Frame, method: object = None) -> VoteCounts:
         self.session.announce("Counting")
-        counts = self.outcome.counts = steps.count_for(frame, {**self.step_options, "method": method})
+        counts = steps.count_for(frame, {**self.step_options, "method": method})
         self.check_unchanged()
         if not counts.n_rows:
-            raise no_rows_error(self.source, self._where)
-        return counts
+            raise no_rows_error(self.source.path, self.source.where)
+        if mixed := [lf for lf in counts.lfs if _MIXED in frame.lf_versions.get(lf, "")]:
+            raise LabelingFunctionError(
+                f"{self.source.path} holds the votes of several versions of {listed(mixed)}. Run one version over "
+                "it with --functions, or choose the partitions of one with --where."
+            )
+        given = self._given(CountOptions, InputOptions)
+        provenance = replace(counts.provenance, inputs=(self.source.figures(),), options=given)
+        self.outcome.counts = replace(counts, provenance=provenance)
+        return self.outcome.counts
+
+    def _given(self, *groups: type) -> dict[str, Any]:
+        """The options that bear on the result."""
+        given = given_options(self.options, described(*groups))
+        kept = (name for name in given if name not in ("scheduler", "overwrite", "where"))
+        return {name: without_secrets(given[name]) if isinstance(given[name], str) else given[name] for name in kept}
 
     def fit(self, frame: Frame) -> LabelModel:
         self._check_fit(frame)
@@ -217,7 +231,10 @@ class Job:
         if model is not None:
             steps.refuse_solve_options(self.options)
             self.outcome.model = self.load_model(model)
+            self.noted.setdefault("model", without_secrets(str(self.session.locate(str(model)))))
         frame = self.read()
+        if self.outcome.model:
+            self.outcome.model.check_versions(frame.lf_versions, chosen=self.options.get("lfs") is not None)
         if labels:
             steps.check_output(frame, self.options)
         if model is None:
@@ -228,8 +245,9 @@ class Job:
     @contextmanager
     def votes(self, beside: Location, twice: bool = False) -> Iterator[Frame]:
         """The source. It is staged to count the LFs' failures, or to be read `twice` by workers on this machine."""
-        is_here = self.options.get("engine", "dask") == "dask" and not self.options.get("scheduler")
-        if self.options.get("on_error") != "abstain" and not (twice and is_here and self.options.get("functions")):
+        if self.options.get("on_error") != "abstain" and not (
+            twice and self.runs_here and self.options.get("functions")
+        ):
             yield self.read()
             return
         with scratch_folder(beside) as scratch:
@@ -268,29 +286,24 @@ class Job:
         return self.outcome
 
     def record(self, written: Written) -> str:
-        """The last checks before an output appears, and the record of what made it.
-
-        It has no time, so that a rerun changes nothing, and no path, which can hold a secret.
-        """
+        """The last checks before an output appears, and the record of what made it."""
         self.check_unchanged()
         if (counts := self.outcome.counts) and counts.n_rows != written.rows:
             raise StorageError(
-                f"{self.source} changed while the job read it: {counts.n_rows:,} rows were fitted and "
+                f"{self.source.path} changed while the job read it: {counts.n_rows:,} rows were fitted and "
                 f"{written.rows:,} labeled, so nothing was written. Run it again."
             )
         if not written.rows:
-            raise no_rows_error(self.source, self._where)
-        model, options = self.outcome.model, only(self.options, FitOptions, OutputOptions)
+            raise no_rows_error(self.source.path, self.source.where)
         record = {
             "fs_distributed": __version__,
+            "time": datetime.now(UTC).isoformat(timespec="seconds"),
+            **self.source.figures(),
+            **self.noted,
             "rows": written.rows,
             "labeled_rows": written.labeled,
-            "options": {name: value for name, value in options.items() if name != "truth_table"},
+            "options": self.noted.get("options", {}) | self._given(LabelOptions, InputOptions, PublishOptions),
             "lf_failures": self.outcome.failures,
-            "model_file": model and json.loads(model.to_bytes()),
+            "model_file": self.outcome.model and json.loads(self.outcome.model.to_bytes()),
         }
-        if self._where:
-            record["where"] = self.options["where"]
-        if self.listings and (snapshot := self.listings[-1].snapshot) and snapshot.record:
-            record["snapshot"] = snapshot.record
-        return json.dumps(record, default=repr)
+        return json.dumps(record)

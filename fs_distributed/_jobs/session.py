@@ -41,6 +41,10 @@ class Session(ABC):
         if self._progress:
             self._progress(self._activity, done, total)
 
+    def on_workers(self, check: Callable[[], object]) -> None:
+        """Raises here what `check` raises where the tasks will run."""
+        check()
+
     @abstractmethod
     def read(self, listing: Listing, options: InputOptions) -> Frame: ...
 

@@ -9,8 +9,8 @@ import pandas as pd
 from fs_distributed._core.errors import ColumnError
 from fs_distributed._core.label_space import ABSTAIN
 from fs_distributed._core.votes.blocks import Votes
-from fs_distributed._core.votes.columns import normal_name
 from fs_distributed._core.votes.label_lists import ANSWERED, LISTED
+from fs_distributed._core.votes.records import records_table
 from fs_distributed._core.votes.tables import Table, as_table
 from fs_distributed._model.multilabel import MultiScorer
 from fs_distributed._model.scorer import Scorer
@@ -19,11 +19,8 @@ from fs_distributed._model.scorer import Scorer
 def as_row(row: Any, lfs: Sequence[str]) -> Table:
     if np.ndim(row) == 2:
         return as_table(row)
-    # A mapping lists the votes cast: an LF that it leaves out abstains.
     if isinstance(row, Mapping):
-        given = set(map(normal_name, row))
-        absent = [lf for lf in lfs if normal_name(lf) not in given or (lf not in row and set(row) <= set(lfs))]
-        row = dict.fromkeys(absent if len(absent) < len(lfs) else ()) | dict(row)
+        return records_table([row], lfs)
     return pd.Series(row, dtype=object).to_frame().T
 
 

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from msgspec.structs import asdict
 
-from fs_distributed._core.arrays import TINY, Array, Floats, Ints, normalised
+from fs_distributed._core.arrays import TINY, Floats, Ints, normalised
 from fs_distributed._core.counts import VoteCounts
-from fs_distributed._core.errors import ColumnError, OptionError, listed
+from fs_distributed._core.errors import ColumnError, LabelingFunctionError, OptionError, listed
 from fs_distributed._core.files import PathLike, locate, parsing
 from fs_distributed._core.label_space import LabelSpace
 from fs_distributed._core.multilabel import Labelset
+from fs_distributed._core.options import PREFIX
+from fs_distributed._core.provenance import Provenance, Versions
 from fs_distributed._core.statistics import key_table
 from fs_distributed._core.symbols import Symbol
 from fs_distributed._core.tasks import Task
@@ -26,15 +28,19 @@ from fs_distributed._core.votes.columns import Selection, find_columns, numbered
 from fs_distributed._core.votes.nested import nested_name
 from fs_distributed._core.votes.ordered import SequenceColumns
 from fs_distributed._core.votes.reading import VoteColumns
+from fs_distributed._core.votes.records import as_records, records_table
 from fs_distributed._core.votes.soft import SoftLF
 from fs_distributed._core.votes.tables import Table, as_table, column_names
+from fs_distributed._core.votes.versions import lf_versions
 from fs_distributed._model import model_file
 from fs_distributed._model.chain import Chain, ChainScorer
 from fs_distributed._model.decision import Decision
 from fs_distributed._model.estimate import Estimate
 from fs_distributed._model.grouping import Grouping
 from fs_distributed._model.multilabel import MultiScorer
+from fs_distributed._model.output import Output
 from fs_distributed._model.profile import Profile
+from fs_distributed._model.records import RecordScorer
 from fs_distributed._model.scorer import Labels, Scorer, normalise
 from fs_distributed._model.summary import Summary
 from fs_distributed._model.supervision import Supervision
@@ -61,6 +67,8 @@ class LabelModel:
         Of a fit with `truth`: the labels' `column`, their `n_rows`, and how those seem to have been `chosen`.
     decision : Decision or None
         Under `optimize` or `min_precision`: the `min_confidence` for a label, and the `coverage` that is left.
+    provenance : Provenance
+        What made it.
 
     Examples
     --------
@@ -90,6 +98,7 @@ class LabelModel:
     grouping: Grouping | None = None
     labelset: Labelset | None = None
     """With this, all the rest is a model of whether a label applies, with a group for each label."""
+    provenance: Provenance = field(default_factory=Provenance)
 
     def __post_init__(self) -> None:
         for holder in filter(
@@ -196,22 +205,37 @@ class LabelModel:
         return ChainScorer(self.scorer, self.estimate, self.chain)
 
     def predict_proba(self, votes: Any) -> Floats:
-        """The probabilities of in-memory votes, as an array of shape (rows, classes)."""
-        return self._label(as_table(votes), decide=False).probabilities.T
+        """The probabilities of in-memory votes or a list of dicts, as (rows, classes). One dict gives one row of it."""
+        probabilities = self._label(votes, decide=False).probabilities.T
+        return probabilities[0] if isinstance(votes, Mapping) else probabilities
 
-    def predict(self, votes: Any) -> Array:
-        """Each row's class. A row without one gets the abstain value if that is a number, and else None.
+    def predict(self, votes: Any) -> Any:
+        """Each row's class, or one dict's. A row without one gets the abstain value if that is a number, and else None.
 
         With `multilabel`, it is 1 or 0 for each row and label.
         """
-        index = self._label(as_table(votes), probabilities=False).chosen
+        index = self._label(votes, probabilities=False).chosen
         if self.labelset:
-            return np.asarray(index.T.clip(0))
-        if isinstance(self.abstain, int) and type(self.classes[0]) is int:
-            return np.array([*self.classes, self.abstain])[index]
-        return np.array(self.classes if (index >= 0).all() else [*self.classes, None])[index]
+            found = index.T.clip(0)
+        elif isinstance(self.abstain, int) and type(self.classes[0]) is int:
+            found = np.array([*self.classes, self.abstain])[index]
+        else:
+            found = np.array(self.classes if (index >= 0).all() else [*self.classes, None])[index]
+        return found.tolist()[0] if isinstance(votes, Mapping) else found
 
-    def _label(self, table: Table, **wanted: bool) -> Labels:
+    @cached_property
+    def _record_scorer(self) -> RecordScorer | None:
+        return None if self._form else RecordScorer(self.scorer)
+
+    def _label(self, votes: Any, **wanted: bool) -> Labels:
+        if (records := as_records(votes)) is None:
+            self.check_versions(lf_versions(table := as_table(votes)))
+        else:
+            for record in records:
+                self.check_versions(lf_versions(record))
+            if self._record_scorer and (labels := self._record_scorer.label(records)):
+                return labels
+            table = records_table(records, self._column_names)
         if self.chain is None:
             return self.scorer.label(self._read(table), threaded=True, **wanted)
         available, order = column_names(table), (self.chain.sequence, self.chain.order_by)
@@ -258,10 +282,53 @@ class LabelModel:
 
     def check(self, counts: VoteCounts) -> None:
         """Raise now what labeling the counted rows would raise."""
+        self.check_versions(counts.provenance.lf_versions, chosen=True)
         if self.labelset:
             self.labelset.as_binary(counts.keys, counts.lfs)
         else:
             self.scorer.admitting(counts.lfs).indexes(counts.checked().keys)
+
+    def check_versions(self, versions: Versions, chosen: bool = False) -> None:
+        # An LF that was there at the fit, and was left out of it, is no surprise. Nor is one that `lfs` has `chosen`.
+        if not versions or not (known := self.provenance.lf_versions) or versions == known:
+            return
+        own = set(self._column_names)
+        if changed := [lf for lf in self.provenance.changed(versions) if lf in own]:
+            pairs = [f"{lf!r} (version {versions[lf]}, and the model's is {known[lf]})" for lf in changed]
+            raise LabelingFunctionError(
+                f"The model was fitted with other code for {listed(pairs, show=str)}. Use that code, or fit again."
+            )
+        if not chosen and (new := [lf for lf in versions if lf not in known and lf not in own]):
+            raise LabelingFunctionError(f"The model has no LF {listed(new)}. Fit again, or choose the LFs with lfs=.")
+
+    def to_sql(
+        self,
+        dialect: str = "duckdb",
+        *,
+        table: str = "votes",
+        columns: Sequence[str] | None = None,
+        prefix: str = PREFIX,
+        probabilities: bool = True,
+    ) -> str:
+        """One SELECT that labels `table` and keeps its `columns`, in duckdb, spark, postgres, bigquery or snowflake."""
+        from fs_distributed._model.sql import to_sql  # It loads sqlglot.
+
+        if self._form:
+            raise OptionError(f"SQL is written for plain votes, and this model is of {self._form}. Use label().")
+        return to_sql(self.scorer, Output(self.classes, prefix, probabilities), dialect, table, columns)
+
+    @property
+    def _form(self) -> str | None:
+        """What its votes are, unless they are plain."""
+        forms = {
+            "sequences (order_by=)": self.chain,
+            "several labels a row (multilabel=)": self.labelset,
+            "probabilities (soft=)": self.soft,
+            "groups (by=)": self.grouping,
+            "related tasks (tasks=)": self.label_space.tasks,
+            "sets or a hierarchy": self.label_space.reads_sets,
+        }
+        return next((name for name, has in forms.items() if has), None)
 
     def summary_rows(self) -> list[dict[str, Any]]:
         return list(self._summary.rows())
@@ -292,7 +359,8 @@ class LabelModel:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, LabelModel):
             return NotImplemented
-        return model_file.to_json(replace(self, columns=())) == model_file.to_json(replace(other, columns=()))
+        own, others = (replace(model, columns=(), provenance=Provenance()) for model in (self, other))
+        return model_file.to_json(own) == model_file.to_json(others)
 
     def save(self, path: PathLike) -> None:
         """Write a model file, atomically, to a path or an fsspec URL."""
@@ -312,6 +380,7 @@ class LabelModel:
             fields = asdict(model_file.parse(content, source))
             parts = {"label_space": LabelSpace, "estimate": Estimate, "profile": Profile, "chain": Chain}
             parts |= {"supervision": Supervision, "decision": Decision, "grouping": Grouping, "labelset": Labelset}
+            parts |= {"provenance": Provenance}
             made = {name: fields[name] and kind(**asdict(fields[name])) for name, kind in parts.items()}
             if kept := made["supervision"]:
                 made["supervision"] = replace(kept, start=Estimate(**asdict(kept.start)))

@@ -12,9 +12,10 @@ import msgspec
 import numpy as np
 from numpy import ndarray
 
+from fs_distributed._core.counts_file import ProvenanceSchema
 from fs_distributed._core.files import check_format
 
-FORMAT, VERSION = "fs_distributed.model", 3
+FORMAT, VERSION = "fs_distributed.model", 4
 
 
 class LabelSpaceSchema(msgspec.Struct, omit_defaults=True):
@@ -117,6 +118,7 @@ class ModelSchema(msgspec.Struct, rename={"label_space": "reading"}):
     soft: tuple[tuple[str, tuple[str, ...], tuple[str, ...]], ...] = ()
     grouping: GroupingSchema | None = None
     labelset: LabelsetSchema | None = None
+    provenance: ProvenanceSchema = msgspec.field(default_factory=ProvenanceSchema)
 
 
 def to_json(model: Any) -> dict[str, Any]:

@@ -13,7 +13,8 @@ from fs_distributed._core.counts import VoteCounts
 from fs_distributed._core.errors import AmbiguousVotesError, NotEnoughDataError, OptionError, listed
 from fs_distributed._core.label_space import LabelSpace
 from fs_distributed._core.multilabel import Labelset
-from fs_distributed._core.options import GoalOptions, SolveOptions, choice, only
+from fs_distributed._core.options import GoalOptions, SolveOptions, choice, described, only
+from fs_distributed._core.provenance import RELEASE, given_options
 from fs_distributed._core.statistics import SufficientStatistics
 from fs_distributed._core.symbols import as_hierarchy
 from fs_distributed._core.tags import tag_classes
@@ -54,8 +55,12 @@ def check_solve_options(options: SolveOptions, has_truth: bool = True) -> None:
 def solve_quietly(counts: VoteCounts, options: SolveOptions) -> LabelModel:
     """`solve`, with doubts left in the model's notes and not raised as warnings."""
     check_solve_options(options)
-    if counts.multilabel:
-        return _solve_labels(counts, options)
+    given = counts.provenance.options | given_options(options, described(SolveOptions))
+    model = (_solve_labels if counts.multilabel else _solve)(counts, options)
+    return replace(model, provenance=replace(counts.provenance, release=RELEASE, options=given))
+
+
+def _solve(counts: VoteCounts, options: SolveOptions) -> LabelModel:
     method, estimator = find_estimator(options.get("method", "auto"))
     space = label_space_of(counts, options)
     stats = counts.statistics(space)
@@ -118,7 +123,7 @@ def _solve_labels(counts: VoteCounts, options: SolveOptions) -> LabelModel:
     if given := [name for name in unused if options.get(name) is not None]:
         raise OptionError(f"multilabel= has no use for {listed(given)}. Threshold the labels' probabilities yourself.")
     labelset = labelset_of(counts, options)
-    model = solve_quietly(labelset.binary_counts(counts), options | {"classes": [0, 1], "on_unknown": "raise"})
+    model = _solve(labelset.binary_counts(counts), options | {"classes": [0, 1], "on_unknown": "raise"})
     # The last notes are of true labels. An estimator's would speak of the classes 0 and 1.
     notes = tuple(note for note in model.notes if "true label" in note)
     kept = model.supervision and replace(model.supervision, n_rows=model.supervision.n_rows / len(labelset.labels))

@@ -14,8 +14,6 @@ from fs_distributed._core.options import (
     CountOptions,
     HistoryOptions,
     InputOptions,
-    OutputOptions,
-    PublishOptions,
     ScheduleOptions,
     check_options,
     described,
@@ -55,15 +53,13 @@ class IntervalOperator(BaseOperator):
         self.storage_conn_id = storage_conn_id
 
     def execute(self, context: Any) -> str:
+        from fs_distributed._jobs.history.scheduled import for_interval
         from fs_distributed._jobs.history.store import CountsStore
 
         try:
             if not self.interval:
                 raise OptionError("This run has no data interval. Trigger it with the parameter `interval`.")
-            if where := self.options.get("where"):
-                self.options["where"] = where.replace("{interval}", self.interval.replace("'", "''"))
-            if table := self.options.get("truth_table"):
-                self.options["truth_table"] = self._path(table)
+            self.options = for_interval(self.options, self.interval)
             return self.step(CountsStore(self.store, self._storage_options()), context)
         except StorageError, EngineError:
             raise  # These can pass, so they are retried.
@@ -170,16 +166,11 @@ class LabelOperator(EngineOperator, _KnowsLabels):
     template_fields: Sequence[str] = (*EngineOperator.template_fields, "labels")
 
     def step(self, store: CountsStore, context: Any) -> str:
-        from fs_distributed._jobs.history.scheduled import require_passed, votes_path
+        from fs_distributed._jobs.history.scheduled import label_input, require_passed
 
         require_passed(store.settled(), self.interval)
-        source, output = self._path(self.source), self._path(self.labels)
-        options = only(self.options, CountOptions, OutputOptions, PublishOptions) | {"overwrite": True}
-        if self.options.get("functions") is None:
-            options |= only(self.options, InputOptions)
-        else:
-            source = str(votes_path(store, self.interval))
-            options |= {name: self.options[name] for name in ("engine", "scheduler") if name in self.options}
+        source, options = label_input(store, self.interval, self._path(self.source), self.options)
+        output = self._path(self.labels)
         self._label(source, output, store, options, context)
         return output
 

@@ -5,10 +5,10 @@ import sys
 from collections.abc import Sequence
 
 from fs_distributed._core.errors import FlyingSquidError
-from fs_distributed.cli import history, insight, tables
+from fs_distributed.cli import history, insight, tables, tracing
 from fs_distributed.cli.app import app
 
-__all__ = ["history", "insight", "main", "tables"]
+__all__ = ["history", "insight", "main", "tables", "tracing"]
 
 
 def main(arguments: Sequence[str] | None = None, *, engine: str | None = None) -> None:

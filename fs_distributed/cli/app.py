@@ -24,7 +24,10 @@ Store = Annotated[str, typer.Argument(metavar="STORE", help="The folder of a cou
 AsJson = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an existing output.")]
 
-_ORDER = "label fit count apply demo report evaluate suggest show solve status drift gate accept reject rollback"
+_ORDER = (
+    "label fit count apply demo report evaluate suggest show explain diff sql "
+    "solve status backfill drift gate accept reject rollback"
+)
 _TYPES = {"FLAG": bool, "INTEGER": int, "FLOAT": float}
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)

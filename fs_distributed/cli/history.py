@@ -1,12 +1,12 @@
-"""The commands for stored counts: solve, status, drift, gate, accept, reject and rollback."""
+"""The commands for stored counts: solve, status, backfill, drift, gate, accept, reject and rollback."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import fs_distributed as fsd
-from fs_distributed._core.errors import NoInputError, OptionError, listed
-from fs_distributed._core.options import UNSET, HistoryOptions, SolveOptions, WindowOptions, only
+from fs_distributed._core.errors import FlyingSquidError, NoInputError, OptionError, listed
+from fs_distributed._core.options import UNSET, HistoryOptions, ScheduleOptions, SolveOptions, WindowOptions, only
 from fs_distributed.cli.app import AsJson, Overwrite, Store, command
 from fs_distributed.cli.printing import print_json, print_outcome, print_table, say
 
@@ -64,6 +64,31 @@ def status(
         return print_json(rows)
     print_table([row | {"stale": "stale" * row["stale"]} for row in reversed(rows)])
     return _print_stale(opened)
+
+
+@command(ScheduleOptions)
+def backfill(
+    source: Annotated[str, typer.Argument(metavar="INPUT", help="The day's rows; {interval} stands for the day.")],
+    labels: Annotated[str, typer.Argument(metavar="OUTPUT", help="The day's labels, which are replaced.")],
+    store: Store,
+    first: Annotated[str, typer.Option("--from", metavar="DAY", help="The first day, such as 2027-01-01.")],
+    last: Annotated[str, typer.Option("--to", metavar="DAY", help="The last day, which is included.")],
+    as_json: AsJson = False,
+    **options: Any,
+) -> None:
+    """Count, solve, gate, label and publish each day of a range, as the DAGs do."""
+    from fs_distributed._jobs.history.backfill import Backfill, days_between
+
+    opened, days = fsd.CountsStore(store), []
+    for day in Backfill(source, labels, opened, options).run(days_between(first, last)):
+        days.append(day)
+        if not as_json:
+            say(f"{day['interval']} {day['status']}. {day['reason']}".strip())
+    print_json({"intervals": days, "stale": opened.stale()}) if as_json else _print_stale(opened)
+    if failed := [day["interval"] for day in days if day["status"] == "failed"]:
+        raise FlyingSquidError(f"These days were not published: {listed(failed, show=str)}.")
+    if all(day["status"] == "no input" for day in days):
+        raise NoInputError(f"None of these days has rows at {source}.")
 
 
 @command(HistoryOptions)

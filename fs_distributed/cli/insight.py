@@ -1,11 +1,10 @@
-"""The commands that explain: demo, report, evaluate, suggest and show."""
+"""The commands that explain: demo, report, evaluate and suggest."""
 
 from typing import Annotated, Any
 
 import typer
 
 import fs_distributed as fsd
-from fs_distributed._core.errors import OptionError
 from fs_distributed._core.options import (
     FitOptions,
     HistoryOptions,
@@ -18,11 +17,9 @@ from fs_distributed._core.options import (
 from fs_distributed.cli.app import AsJson, OutputPath, Overwrite, Source, command, running
 from fs_distributed.cli.printing import (
     evaluation_figures,
-    model_figures,
     outcome_figures,
     print_evaluation,
     print_json,
-    print_model,
     print_outcome,
     say,
 )
@@ -105,30 +102,3 @@ def report(
     if findings.evaluation:
         print_evaluation(findings.evaluation, as_json)
     return print_outcome(job.outcome, page, as_json)
-
-
-@command()
-def show(
-    path: Annotated[str, typer.Argument(metavar="PATH", help="A model file, or an output of label.")],
-    save_model: Annotated[str | None, typer.Option(metavar="FILE", help="Write the model to this new file.")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Print a model, or the record of what made an output."""
-    from fs_distributed._core.files import locate
-    from fs_distributed._jobs.tables.publish import check_file_target
-    from fs_distributed._jobs.tables.record import read_record, recorded_model
-
-    place = locate(path)
-    record = read_record(place)
-    model = recorded_model(record, path) if record else fsd.LabelModel.load(place)
-    record.pop("model_file", None)
-    if save_model is not None:
-        if model is None:
-            raise OptionError(f"{path} holds votes alone, and no model.")
-        check_file_target(target := locate(save_model), [place], overwrite=False)
-        target.write(model.to_bytes(), overwrite=False)
-    if as_json:
-        return print_json(record | (model_figures(model) if model else {}))
-    for name, value in record.items():
-        say(f"{name}: {value}")
-    return print_model(model) if model else None

@@ -51,7 +51,7 @@ def progress_bar() -> Iterator[Progress | None]:
 
 def print_json(figures: Any) -> None:
     # NaN is not JSON.
-    print(json.dumps(json.loads(json.dumps(figures), parse_constant=lambda name: None), indent=2))
+    print(json.dumps(json.loads(json.dumps(figures, default=str), parse_constant=lambda name: None), indent=2))
 
 
 def print_table(rows: Sequence[Mapping[str, Any]]) -> None:
@@ -90,6 +90,7 @@ def model_figures(model: LabelModel) -> dict[str, Any]:
         "true_labels": kept and {"column": kept.column, "rows": kept.n_rows, "chosen": kept.chosen},
         "decision": goal and {"min_confidence": goal.min_confidence, "coverage": goal.coverage},
         "notes": model.notes,
+        "provenance": model.provenance.figures(),
     }
 
 
@@ -135,6 +136,7 @@ def print_evaluation(evaluation: Evaluation, as_json: bool) -> None:
 def outcome_figures(outcome: Outcome, output: str) -> dict[str, Any]:
     counts, written = outcome.counts, outcome.written
     figures: dict[str, Any] = {"output": without_secrets(output), "lf_failures": outcome.failures}
+    figures |= {"reused_lfs": outcome.reused}
     figures |= {"rows": counts.n_rows, "lfs": [{"lf": lf} for lf in counts.lfs]} if counts else {}
     if written:
         figures |= {"rows": written.rows, "labeled_rows": written.labeled, "guarded_cells": written.guarded}
@@ -147,6 +149,8 @@ def print_outcome(outcome: Outcome, output: str, as_json: bool) -> None:
         return print_json(outcome_figures(outcome, output))
     if model:
         print_model(model)
+    if outcome.reused:
+        say(f"Kept the stored votes of {len(outcome.reused):,} LFs whose code has not changed.")
     if outcome.failures:
         from fs_distributed._api.functions.applying import failure_note
 

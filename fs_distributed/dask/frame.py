@@ -1,7 +1,7 @@
 """A Dask DataFrame as a Frame."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,9 @@ import pyarrow as pa
 from dask.dataframe.dispatch import make_meta
 
 from fs_distributed._api.frame import Frame, Merge, Reduce, Step
+from fs_distributed._core.provenance import Versions
 from fs_distributed._core.votes.tables import append_columns, to_pandas
+from fs_distributed._core.votes.versions import lf_versions
 from fs_distributed.dask.graphs import shared, tree_reduce
 
 _ORDER = "_fs_order"
@@ -20,6 +22,10 @@ class DaskFrame(Frame):
     @property
     def columns(self) -> list[Any]:
         return list(self.native.columns)
+
+    @cached_property
+    def lf_versions(self) -> Versions:
+        return lf_versions(make_meta(self.native))
 
     def map_reduce[Result](self, columns: Sequence[Any], step: Reduce[Result], merge: Merge[Result]) -> Result:
         # Selecting first lets the projection reach the Parquet reader.

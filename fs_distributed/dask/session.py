@@ -1,10 +1,12 @@
 """Reads and writes tables as Dask tasks, on threads in this process or on a cluster."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dask
 import dask.threaded
@@ -24,6 +26,9 @@ from fs_distributed._jobs.tables.writers import Writer, Written, merge_written
 from fs_distributed.dask.graphs import literals, tree_reduce
 from fs_distributed.dask.scan_frame import DaskScan, Tasks
 
+if TYPE_CHECKING:
+    from fs_distributed.dask.cluster import Cluster
+
 
 @contextmanager
 def dask_session(
@@ -40,11 +45,14 @@ def dask_session(
 
 
 class DaskSession(Session):
-    cluster: Callable[..., Any] | None = None
+    cluster: Cluster | None = None
+
+    def on_workers(self, check: Callable[[], object]) -> None:
+        (self.cluster.on_workers if self.cluster else super().on_workers)(check)
 
     def _run(self, graph: Any, keys: Any, **options: Any) -> Any:
         if self.cluster:
-            return self.cluster(graph, keys)
+            return self.cluster.run(graph, keys)
 
         def finished(key: Any, result: Any, graph: Any, state: Any, worker: Any) -> None:
             done = len(state["finished"])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import pandas as pd
@@ -14,11 +14,13 @@ from pyspark.sql.pandas.types import from_arrow_schema, from_arrow_type
 from fs_distributed._api.frame import Frame, Merge, Reduce, Step, reduce_parts
 from fs_distributed._core.counting import count_stream, count_weighted
 from fs_distributed._core.counts import VoteCounts, merge
+from fs_distributed._core.provenance import Versions
 from fs_distributed._core.values import Abstain, as_vote
 from fs_distributed._core.votes.dense import DenseVotes
 from fs_distributed._core.votes.reading import VoteColumns
 from fs_distributed._core.votes.tables import append_columns, to_pandas
 from fs_distributed._core.votes.truth import TruthSource
+from fs_distributed._core.votes.versions import VERSION, lf_versions
 from fs_distributed._jobs.tables.json_values import JSON_MARK, is_json
 from fs_distributed._model.output import Output
 from fs_distributed._model.scorer import Scorer
@@ -42,6 +44,10 @@ class SparkFrame(Frame):
     @property
     def columns(self) -> list[Any]:
         return list(self.native.columns)
+
+    @cached_property
+    def lf_versions(self) -> Versions:
+        return {field.name: field.metadata[VERSION] for field in self.native.schema if VERSION in field.metadata}
 
     def _plain(self, columns: Sequence[str]) -> tuple[Any, list[str]]:
         """The frame under generated names, which need no quoting, and those of `columns`."""
@@ -81,6 +87,9 @@ class SparkFrame(Frame):
         plain, names = self._plain(columns)
         plain = plain.selectExpr(*names)
         fields = [*plain.schema.fields[: len(kept)], *from_arrow_schema(added).fields]
+        versions = lf_versions(added.empty_table())
+        for field in fields[len(kept) :]:
+            field.metadata = {VERSION: versions[field.name]} if field.name in versions else {}
         outputs = _generated(len(fields))
         schema = types.StructType(
             [types.StructField(name, f.dataType, True, f.metadata) for name, f in zip(outputs, fields, strict=True)]

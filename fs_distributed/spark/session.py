@@ -3,14 +3,14 @@
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from pyspark.sql import SparkSession
 
-from fs_distributed._api.frame import Frame
+from fs_distributed._api.frame import Frame, merge_lists
 from fs_distributed._core.errors import EngineError, OptionError
 from fs_distributed._core.files import Location, PathLike, for_each
 from fs_distributed._core.options import InputOptions
@@ -22,6 +22,7 @@ from fs_distributed._jobs.tables.writers import Writer, Written
 from fs_distributed.spark.catalog import SparkCatalog
 from fs_distributed.spark.errors import typed_errors
 from fs_distributed.spark.frame import SparkFrame
+from fs_distributed.spark.map_reduce import map_reduce
 from fs_distributed.spark.parquet import needs_arrow, read_parquet
 from fs_distributed.spark.scan_frame import SparkScan, Tasks, describe_on_executors
 from fs_distributed.spark.where import filtered
@@ -38,6 +39,11 @@ def spark_session(
     with typed_errors(all_failures=True):
         spark = SparkSession.getActiveSession() or _start()
         yield SparkTables(spark, storage_options, progress)
+
+
+def _checked(check: Callable[[], object], batches: Iterable[object]) -> list[object]:
+    check()
+    return [None for _ in batches]
 
 
 def _start() -> SparkSession:
@@ -68,6 +74,9 @@ class SparkTables(Session):
         from fs_distributed.spark.hadoop import hadoop_location
 
         return hadoop_location(self.spark, os.fspath(path)) or super().locate(path)
+
+    def on_workers(self, check: Callable[[], object]) -> None:
+        map_reduce(self.spark.range(1), partial(_checked, check), merge_lists)
 
     def _only_python_reaches(self, place: Location) -> bool:
         return not (self._is_connect or place.is_local or hasattr(place.fs, "jvm"))

@@ -1,35 +1,37 @@
 """`apply`: vote columns from labeling functions, on any engine."""
 
-import os
 import warnings
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
 from fs_distributed._api.frame import Frame
-from fs_distributed._api.functions.declaring import as_labeling_function
-from fs_distributed._api.functions.loading import load_functions
-from fs_distributed._api.functions.running import run, votes_schema
+from fs_distributed._api.functions.loading import as_functions
+from fs_distributed._api.functions.running import run, run_on_records, votes_schema
+from fs_distributed._api.functions.shipping import LabelingFunctions
 from fs_distributed._api.local import frame_of
-from fs_distributed._core.errors import FlyingSquidWarning, OptionError, listed
-from fs_distributed._core.files import Location, PathLike, locate
+from fs_distributed._core.errors import FlyingSquidWarning
+from fs_distributed._core.files import PathLike
 from fs_distributed._core.options import choice
-from fs_distributed._core.votes.columns import ERRORS, check_free, find_columns, normal_name
+from fs_distributed._core.votes.columns import ERRORS, check_free, find_columns
+from fs_distributed._core.votes.records import as_records
 from fs_distributed._core.votes.tables import Table, arrow_column
 
 
-def apply(data: Any, lfs: Iterable[Any] | PathLike, *, on_error: str = "raise") -> Any:
+def apply(data: Any, lfs: Iterable[Any] | PathLike, *, on_error: str = "raise", reuse: bool = False) -> Any:
     """Add a column `lf_<name>` of votes for each labeling function, lazily on Dask and Spark.
 
     Parameters
     ----------
-    data : pandas, Arrow, Polars, Dask or Spark frame
-        The raw rows.
+    data : dict, list of dicts, or pandas, Arrow, Polars, Dask or Spark frame
+        The raw rows. The result is of the same kind.
     lfs : list of functions, or path
         The functions, ours or Snorkel's, or a Python file that declares them.
     on_error : str
         With "abstain" a failing function abstains, and the column `fs_lf_errors` names it.
+    reuse : bool
+        For a frame that `apply` made: keep the votes of the LFs that have not changed, and replace all others.
 
     Examples
     --------
@@ -38,18 +40,43 @@ def apply(data: Any, lfs: Iterable[Any] | PathLike, *, on_error: str = "raise") 
     >>> fsd.apply(pd.DataFrame({"size": [3, 30]}), [is_large])["lf_is_large"].tolist()
     [0, 1]
     """
-    tolerant = choice("on_error", on_error, ("raise", "abstain")) == "abstain"
-    lfs = load_functions(locate(lfs)) if isinstance(lfs, str | os.PathLike | Location) else lfs
-    functions = [as_labeling_function(lf) for lf in lfs]
-    repeated = [name for name, n in Counter(normal_name(lf.column) for lf in functions).items() if n > 1]
-    if repeated or not functions:
-        raise OptionError(f"apply() needs labeling functions, each with its own name=. Repeated: {listed(repeated)}.")
-    frame, schema = frame_of(data), votes_schema(functions, tolerant)
+    functions = as_functions(lfs)
+    if (records := as_records(data)) is not None:
+        results = run_on_records(functions, _is_tolerant(on_error), records)
+        return results[0] if isinstance(data, Mapping) else results
+    frame, due = (
+        without_stale_votes(frame_of(data), functions) if reuse else (frame_of(data), functions.only(functions.lfs))
+    )
+    voted = add_votes(frame, due, on_error)
+    return voted if isinstance(data, Frame) else voted.native
+
+
+def _is_tolerant(on_error: str) -> bool:
+    return choice("on_error", on_error, ("raise", "abstain")) == "abstain"
+
+
+def add_votes(frame: Frame, functions: LabelingFunctions, on_error: str) -> Frame:
+    if not (schema := votes_schema(functions, tolerant := _is_tolerant(on_error))):
+        return frame
     check_free(frame.columns, schema.names, "Drop those columns, or give the functions another name=.")
     voted = frame.with_columns(frame.columns, partial(run, functions, tolerant), schema)
+    voted.lf_versions = {**frame.lf_versions, **functions.versions}
     if tolerant and frame.whole and (failed := failures(voted)):
-        warnings.warn(failure_note(failed), FlyingSquidWarning, stacklevel=2)
-    return voted if isinstance(data, Frame) else voted.native
+        warnings.warn(failure_note(failed), FlyingSquidWarning, stacklevel=3)
+    return voted
+
+
+def without_stale_votes(frame: Frame, functions: LabelingFunctions) -> tuple[Frame, LabelingFunctions]:
+    """With the LFs that are then due. One that failed on some row is among them, since that may have passed."""
+    stored = frame.lf_versions
+    kept = {lf for lf, version in stored.items() if functions.versions.get(lf) == version}
+    if kept and ERRORS in frame.columns:
+        kept -= failures(frame).keys()
+    if stored:
+        stale = {*stored, ERRORS} - kept
+        frame = frame.select([name for name in frame.columns if name not in stale])
+        frame.lf_versions = {lf: version for lf, version in stored.items() if lf in kept}
+    return frame, functions.only([lf for lf in functions if lf.column not in kept])
 
 
 def failures(data: Any) -> dict[str, int]:

@@ -4,11 +4,14 @@ import re
 import threading
 import uuid
 from annotationlib import Format, get_annotations
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from typing import Any, cast, overload
 
+from fs_distributed._api.functions.fingerprints import Fingerprint, fingerprint
 from fs_distributed._core.errors import OptionError
+from fs_distributed._core.limits import MAX_LFS
 from fs_distributed._core.options import takes
 from fs_distributed._core.votes.tables import is_from
 
@@ -38,6 +41,12 @@ class LabelingFunction(Preprocessor):
 
     returns: type = int
     abstain: int | None = None
+    version: str | None = None
+
+    @cached_property
+    def fingerprint(self) -> Fingerprint:
+        """Taken once, before it first runs and fills any cache of its own."""
+        return fingerprint(self, getattr(self.function, "__module__", None) or "")
 
     @property
     def column(self) -> str:
@@ -46,11 +55,23 @@ class LabelingFunction(Preprocessor):
 
 @overload
 def labeling_function(
-    function: Function, /, *, name: str | None = None, vectorized: bool = False, pre: Pre = (), returns: Any = None
+    function: Function,
+    /,
+    *,
+    name: str | None = None,
+    vectorized: bool = False,
+    pre: Pre = (),
+    returns: Any = None,
+    version: str | int | None = None,
 ) -> LabelingFunction: ...
 @overload
 def labeling_function(
-    *, name: str | None = None, vectorized: bool = False, pre: Pre = (), returns: Any = None
+    *,
+    name: str | None = None,
+    vectorized: bool = False,
+    pre: Pre = (),
+    returns: Any = None,
+    version: str | int | None = None,
 ) -> Callable[[Function], LabelingFunction]: ...
 @takes()
 def labeling_function(
@@ -61,6 +82,7 @@ def labeling_function(
     vectorized: bool = False,
     pre: Pre = (),
     returns: Any = None,
+    version: str | int | None = None,
 ) -> Any:
     """Declare a labeling function: a row in and a vote out. None abstains.
 
@@ -74,6 +96,8 @@ def labeling_function(
         Those whose fields it reads.
     returns : int, str or bool, optional
         The type of its votes, which Dask and Spark need before any row is read. Default: its annotation, or int.
+    version : str or int, optional
+        Change it whenever the votes change. Default: a fingerprint of its code.
 
     Examples
     --------
@@ -87,9 +111,8 @@ def labeling_function(
         raise OptionError(f"returns= is int, str or bool; not {returns!r}.")
 
     def declare(function: Function) -> LabelingFunction:
-        return LabelingFunction(
-            function, name or function.__name__, vectorized, tuple(pre), returns or _annotated(function)
-        )
+        kind, given = returns or _annotated(function), None if version is None else str(version)
+        return LabelingFunction(function, name or function.__name__, vectorized, tuple(pre), kind, version=given)
 
     return declare if function is None else declare(function)
 
@@ -163,6 +186,11 @@ def is_snorkel(candidate: Any) -> bool:
 def as_labeling_function(candidate: Any) -> LabelingFunction:
     if isinstance(candidate, LabelingFunction):
         return candidate
+    return (_declared if isinstance(candidate, Hashable) else _declared.__wrapped__)(candidate)
+
+
+@lru_cache(MAX_LFS)
+def _declared(candidate: Any) -> LabelingFunction:
     if is_snorkel(candidate):
         return LabelingFunction(candidate.__call__, candidate.name, abstain=-1)
     if callable(candidate) and hasattr(candidate, "__name__"):

@@ -31,6 +31,8 @@ class Row(SimpleNamespace):
 
 def rows_of(table: Table) -> list[Row]:
     """A missing value is NaN in a column of floats, and None in any other."""
+    if isinstance(table, list):
+        return [Row({str(name): cell for name, cell in record.items()}) for record in table]
     if isinstance(table, pa.Table):
         names, columns = table.column_names, [_arrow_cells(column) for column in table.columns]
     else:

@@ -1,8 +1,8 @@
 """Runs labeling functions over one part of a frame."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -10,22 +10,43 @@ import pyarrow as pa
 
 from fs_distributed._api.functions.declaring import LabelingFunction, Preprocessor
 from fs_distributed._api.functions.rows import Row, cells_of, rows_of, set_field
+from fs_distributed._api.functions.shipping import LabelingFunctions
 from fs_distributed._core.errors import LabelingFunctionError
-from fs_distributed._core.values import NotAVoteError
-from fs_distributed._core.votes.columns import ERRORS
+from fs_distributed._core.values import NotAVoteError, Value, as_vote
+from fs_distributed._core.votes.columns import ERRORS, check_free
 from fs_distributed._core.votes.encoding import encode_dictionary
 from fs_distributed._core.votes.tables import Table, get_columns
+from fs_distributed._core.votes.versions import VERSION, VotedRecord
 
 _TYPES: dict[type, pa.DataType] = {int: pa.int16(), str: pa.string(), bool: pa.bool_()}
 _ROW_WISE_ROWS, _VECTORIZED_ROWS = 1 << 13, 1 << 18
 
 
-def votes_schema(lfs: Sequence[LabelingFunction], tolerant: bool) -> pa.Schema:
-    return pa.schema([(lf.column, _TYPES[lf.returns]) for lf in lfs] + [(ERRORS, pa.string())] * tolerant)
+def votes_schema(functions: LabelingFunctions, tolerant: bool) -> pa.Schema:
+    marks = {lf: {VERSION: version} for lf, version in functions.versions.items()}
+    fields = [pa.field(lf.column, _TYPES[lf.returns], metadata=marks.get(lf.column)) for lf in functions]
+    return pa.schema(fields + [pa.field(ERRORS, pa.string())] * tolerant)
 
 
-def run(lfs: Sequence[LabelingFunction], tolerant: bool, part: Table) -> pa.Table:
-    schema = votes_schema(lfs, tolerant)
+def run_on_records(
+    functions: LabelingFunctions, tolerant: bool, records: Sequence[Mapping[str, Any]]
+) -> list[VotedRecord]:
+    batch, results = _Batch(list(records), tolerant), list(map(VotedRecord, records))
+    for lf in functions.ready if records else ():
+        cells, column = batch.results(lf), lf.column
+        for result, cell in zip(results, cells if isinstance(cells, list) else cells_of(cells), strict=True):
+            if column in result:
+                check_free(result, [column], "Drop that key, or give the function another name=.")
+            result[column] = None if cell is None or cell is pd.NA else _as_declared(lf, _read(lf, as_vote, cell))
+    for index, result in enumerate(results):
+        result.lf_versions = functions.versions
+        if tolerant:
+            result[ERRORS] = "\n".join(batch.failed.get(index, ())) or None
+    return results
+
+
+def run(functions: LabelingFunctions, tolerant: bool, part: Table) -> pa.Table:
+    lfs, schema = functions.ready, votes_schema(functions, tolerant)
     height = _VECTORIZED_ROWS if all(lf.vectorized for lf in lfs) else _ROW_WISE_ROWS
     tables = []
     for start in range(0, len(part), height):
@@ -43,7 +64,7 @@ class _Batch:
         self._table, self._tolerant = table, tolerant
         self._fields: dict[Preprocessor, tuple[Any, set[int]]] = {}
         self._given: dict[tuple[bool, str], Preprocessor] = {}
-        self._errors: dict[int, list[str]] = {}
+        self.failed: dict[int, list[str]] = {}
 
     @cached_property
     def _rows(self) -> list[Row]:
@@ -51,7 +72,9 @@ class _Batch:
 
     @cached_property
     def _frame(self) -> pd.DataFrame:
-        if not isinstance(table := self._table, pa.Table):
+        if isinstance(table := self._table, list):
+            return pd.DataFrame(table)
+        if not isinstance(table, pa.Table):
             return table.reset_index(drop=True)
         frame = table.to_pandas()
         for name, column in zip(table.column_names, table.columns, strict=True):
@@ -60,25 +83,21 @@ class _Batch:
                 frame[name] = pd.array(column.to_pylist())
         return frame
 
-    def votes(self, lf: LabelingFunction) -> pa.Array:
+    def results(self, lf: LabelingFunction) -> Any:
         results, failed = self._results(lf)
         for row in failed:
-            self._errors.setdefault(row, []).append(lf.column)
+            self.failed.setdefault(row, []).append(lf.column)
+        return results
+
+    def votes(self, lf: LabelingFunction) -> pa.Array:
+        results = self.results(lf)
         cells = np.fromiter(results, object) if isinstance(results, list) else get_columns(results.to_frame(0), [0])[0]
-        try:
-            codes, values, _ = encode_dictionary(cells, lf.abstain)
-        except NotAVoteError as reason:
-            raise LabelingFunctionError(f"The labeling function {lf.name!r} returned {reason}.") from None
-        if lf.returns is not str and (odd := [value for value in values if not _is_a(value, lf.returns)]):
-            raise LabelingFunctionError(
-                f"The labeling function {lf.name!r} returned {odd[0]!r}, but its votes are declared as "
-                f"{'booleans' if lf.returns is bool else '16-bit integers'}. Annotate it `-> str`, or pass returns=str."
-            )
-        return pa.array([None, *map(lf.returns, values)], _TYPES[lf.returns]).take(codes)
+        codes, values, _ = _read(lf, encode_dictionary, cells, lf.abstain)
+        return pa.array([None, *(_as_declared(lf, value) for value in values)], _TYPES[lf.returns]).take(codes)
 
     def errors(self) -> pa.Array:
         names = np.full(len(self._table), None)
-        names[list(self._errors)] = ["\n".join(failed) for failed in self._errors.values()]
+        names[list(self.failed)] = ["\n".join(failed) for failed in self.failed.values()]
         return pa.array(names, pa.string())
 
     def _results(self, step: Preprocessor) -> tuple[Any, set[int]]:
@@ -134,10 +153,28 @@ class _Batch:
         if self._tolerant or not len(rows):
             return
         row, table = rows[0], self._table
-        place = "" if isinstance(table, pa.Table) else f"{table.index[row : row + 1].tolist()[0]!r} "
+        place = "" if isinstance(table, pa.Table | list) else f"{table.index[row : row + 1].tolist()[0]!r} "
         fields = ", ".join(f"{key}={repr(cell)[:60]}" for key, cell in list(vars(self._rows[row]).items())[:6])
         message = f"The function {name!r} failed on the row {place}({fields}) with {type(error).__name__}: {error}."
         raise LabelingFunctionError(f"{' '.join(message.splitlines())} Fix it, or pass on_error='abstain'.") from error
+
+
+def _read[Result](lf: LabelingFunction, read: Callable[..., Result], *returned: Any) -> Result:
+    try:
+        return read(*returned)
+    except NotAVoteError as reason:
+        raise LabelingFunctionError(f"The labeling function {lf.name!r} returned {reason}.") from None
+
+
+def _as_declared(lf: LabelingFunction, vote: Value | None) -> Value | None:
+    if vote is None or vote == lf.abstain:
+        return None
+    if lf.returns is not str and not _is_a(vote, lf.returns):
+        raise LabelingFunctionError(
+            f"The labeling function {lf.name!r} returned {vote!r}, but its votes are declared as "
+            f"{'booleans' if lf.returns is bool else '16-bit integers'}. Annotate it `-> str`, or pass returns=str."
+        )
+    return cast(Value, lf.returns(vote))
 
 
 def _is_a(value: int | str, kind: type) -> bool:

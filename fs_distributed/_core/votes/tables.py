@@ -10,6 +10,7 @@ from scipy import sparse
 
 from fs_distributed._core.arrays import Array
 from fs_distributed._core.errors import ColumnError
+from fs_distributed._core.votes.versions import as_attrs
 
 type Table = Any
 type Column = Any
@@ -110,7 +111,7 @@ def append_columns(table: Table, added: pa.Table) -> Table:
     import pandas as pd
 
     joined = pd.concat([table, to_pandas(added).set_axis(table.index)], axis=1)
-    joined.attrs, joined.columns.name = table.attrs, table.columns.name
+    joined.attrs, joined.columns.name = table.attrs | as_attrs(table, added), table.columns.name
     return joined
 
 

@@ -58,6 +58,8 @@ def compare(
 
     Votes that cannot be read, even by themselves, are an error.
     """
+    if changed := window.provenance.changed(counts.provenance.lf_versions):
+        window = window.without(changed)  # Other code is another LF.
     if counts.multilabel and (window.multilabel or not window.n_rows):
         return _compare_labels(counts, window, options, past, thorough)
     counts, window = (replace(one, groups=None) for one in (counts, window))

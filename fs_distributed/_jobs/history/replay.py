@@ -7,6 +7,7 @@ followed from, so that after a repair only those that it touches are worked out 
 import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from math import nan
 
@@ -16,7 +17,8 @@ from fs_distributed._api.window import Window
 from fs_distributed._core.counts import VoteCounts
 from fs_distributed._core.errors import LimitError, NoInputError, NotEnoughDataError, StorageError, VoteError
 from fs_distributed._core.files import Location
-from fs_distributed._core.options import SolveOptions
+from fs_distributed._core.options import SolveOptions, WindowOptions, described
+from fs_distributed._core.provenance import given_options
 from fs_distributed._jobs.drift import Past, compare
 from fs_distributed._jobs.drift.change import Change, Drift
 from fs_distributed._jobs.history.ledger import Checkpoint, Entry, Ledger, Settings, Verdict
@@ -101,7 +103,11 @@ class History:
         return compare(self.counts(entry), self._sum(compared, Window()), options, Past(known, len(compared)), thorough)
 
     def window(self, entry: Entry, settings: Settings) -> VoteCounts:
-        return Window.current(self._total(entry, settings), self.counts(entry))
+        total = Window.current(self._total(entry, settings), self.counts(entry))
+        members = _since_restart([*self.before(entry, settings), entry][-(settings.window or 0) :])
+        given = total.provenance.options | given_options(msgspec.to_builtins(settings), described(WindowOptions))
+        intervals = tuple(member.name for member in members)
+        return replace(total, provenance=replace(total.provenance, intervals=intervals, options=given))
 
     def _total(self, entry: Entry, settings: Settings) -> VoteCounts:
         members, total = [*self.before(entry, settings), entry], Window(decay=settings.decay)

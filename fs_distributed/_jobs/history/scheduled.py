@@ -1,6 +1,7 @@
 """The steps of a scheduled interval. Each can be killed or run again, and leaves the same result."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
@@ -8,21 +9,34 @@ from urllib.parse import unquote
 import msgspec
 
 from fs_distributed._api import steps
-from fs_distributed._core.errors import DriftError, NoInputError, StorageError
+from fs_distributed._core.errors import DriftError, NoInputError, StorageError, without_secrets
 from fs_distributed._core.files import Location, parsing
-from fs_distributed._core.options import HistoryOptions, SolveOptions, only
+from fs_distributed._core.options import (
+    CountOptions,
+    HistoryOptions,
+    InputOptions,
+    OutputOptions,
+    PublishOptions,
+    SolveOptions,
+    only,
+)
 from fs_distributed._core.values import name_order
 from fs_distributed._jobs.drift.change import Drift
 from fs_distributed._jobs.history.ledger import PUBLISHABLE, Entry
 from fs_distributed._jobs.history.replay import History
 from fs_distributed._jobs.history.store import PUBLISHED, CountsStore, settings_of
 from fs_distributed._jobs.job import Job
-from fs_distributed._jobs.tables.listing import list_files
 from fs_distributed._model.model import LabelModel
 
 _NO_INPUT, _VOTES, _CANDIDATE, _FIGURES = ".no-input.txt", ".votes", ".candidate.json", ".figures.json"
 UNFINISHED = ".unfinished.txt"
 """Left by whoever submits a step to a cluster, and removed by that step as its last act."""
+
+
+def for_interval(options: Mapping[str, Any], interval: str) -> dict[str, Any]:
+    """With the interval's name in place of `{interval}`."""
+    names = {"where": interval.replace("'", "''"), "truth_table": interval}
+    return {**options, **{key: options[key].replace("{interval}", names[key]) for key in names if options.get(key)}}
 
 
 def count_interval(job: Job, store: CountsStore, interval: str) -> None:
@@ -36,7 +50,7 @@ def count_interval(job: Job, store: CountsStore, interval: str) -> None:
             frame = job.read()
         else:
             replace(job, options={**job.options, "overwrite": True}).apply(votes_path(store, interval))
-            frame = job.session.read(list_files(votes_path(store, interval)), {})
+            frame = job.read_votes(votes_path(store, interval))
         store.put(interval, job.count(frame), gated=True)
     except NoInputError as error:
         note.write(f"The interval {interval} has no input, so nothing is published. {error}".encode())
@@ -82,11 +96,25 @@ def gate_interval(store: CountsStore, interval: str, options: HistoryOptions) ->
     return found
 
 
+def label_input(
+    store: CountsStore, interval: str, source: str, options: Mapping[str, Any]
+) -> tuple[str, dict[str, Any]]:
+    """What the label step reads, and with which options."""
+    chosen = only(options, CountOptions, OutputOptions, PublishOptions) | {"overwrite": True}
+    if options.get("functions") is None:
+        return source, chosen | only(options, InputOptions)
+    engine = {name: options[name] for name in ("engine", "scheduler") if name in options}
+    return str(votes_path(store, interval)), chosen | engine
+
+
 def label_interval(job: Job, store: CountsStore, interval: str, output: str) -> None:
     history = store.settled()
-    job.outcome.counts = history.counts(
-        require_passed(history, interval)
-    )  # The job checks that it labels as many rows.
+    # The job checks that it labels as many rows.
+    counted = (counts := history.counts(require_passed(history, interval))).provenance
+    job.outcome.counts = counts
+    job.noted.update(model=without_secrets(str(store.file(interval, PUBLISHED))), interval=interval)
+    if job.source.path == str(votes_path(store, interval)):  # These go once the interval is published.
+        job.noted.update(*counted.inputs[:1], options=counted.options)
     written = job.label(output, store.file(interval, _CANDIDATE)).written
     assert written
     _write_figures(store, interval, figures(store, interval) | {"labeled_rows": written.labeled})

@@ -23,7 +23,7 @@ def write_report(job: Job, page: str, store_path: str | None, options: HistoryOp
     store = None if store_path is None else CountsStore(job.session.locate(store_path))
     if store and not store.intervals():
         raise StorageError(f"{store_path} is not a counts store: it holds no interval.")
-    source, pool = None if job.source.startswith(CATALOG) else job.session.locate(job.source), None
+    source, pool = None if job.source.path.startswith(CATALOG) else job.session.locate(job.source.path), None
     if source and source.is_folder() and CountsStore(source).intervals():
         store = store or CountsStore(source)
         counts, model = _solved(job, CountsStore(source).window(**options), options)
@@ -44,7 +44,7 @@ def write_report(job: Job, page: str, store_path: str | None, options: HistoryOp
 
 def _solved(job: Job, counts: VoteCounts, options: HistoryOptions) -> tuple[VoteCounts, LabelModel]:
     if job.options.get("truth") is not None and not counts.truth:
-        raise OptionError(f"{job.source} was counted without true labels. Count it again with --truth.")
+        raise OptionError(f"{job.source.path} was counted without true labels. Count it again with --truth.")
     counts = job.outcome.counts = counts.abstaining(as_abstain(job.options.get("abstain", UNSET)))
     model = job.outcome.model = solve_quietly(counts, only(options, SolveOptions))
     return counts, model

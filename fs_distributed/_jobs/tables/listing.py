@@ -81,6 +81,8 @@ class Listing:
     """Those of the partitions."""
     where: Where | None
     """The rows to read. Partitions without any are left out of `files`."""
+    others: frozenset[str] = frozenset()
+    """The paths that were found and hold no data."""
 
     @property
     def format(self) -> str:
@@ -126,7 +128,7 @@ def list_files(source: Location, input_format: str | None = None, where: Where |
     files = _of_one_format(source, _input_files(root, loose, None, where), input_format)
     files = _in_partitions(source, files, keys := _partition_schema(files), where)
     versions = {file.location.path: _version(found[file.location.path]) for file in files}
-    return Listing(source, files, versions, None, keys, where)
+    return Listing(source, files, versions, None, keys, where, frozenset(found.keys() - loose.keys()))
 
 
 def list_snapshot(snapshot: Snapshot, where: Where | None, root: Location | None = None) -> Listing:

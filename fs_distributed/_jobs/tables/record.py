@@ -7,8 +7,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fs_distributed._core.files import Location, parsing, storage_errors
+from fs_distributed._core.files import Location, for_each, parsing, storage_errors
 from fs_distributed._jobs.tables.formats import FileKind
+from fs_distributed._jobs.tables.listing import Listing
 from fs_distributed._jobs.tables.logs import delta
 from fs_distributed._jobs.tables.logs.finding import table_format
 from fs_distributed._jobs.tables.logs.snapshot import table_errors
@@ -57,8 +58,25 @@ def read_record(output: Location) -> dict[str, Any]:
             from fs_distributed._jobs.tables.logs import iceberg_commit, iceberg_folder
 
             return iceberg_commit.read_record(iceberg_folder.open_folder(output))
-    if (file := _find(output)) is None:
-        return {}
+    return _read(file) if (file := _find(output)) else {}
+
+
+def file_records(listing: Listing) -> list[dict[str, Any]]:
+    """For each file, the record of the job that wrote it. Those of a table's partitions may be of different jobs."""
+    if listing.snapshot:
+        record = json.loads(listing.snapshot.made_by or "{}")
+        return [{} if record.get("options", {}).get("partition_by") else record] * len(listing.files)
+    places, found = [file.location for file in listing.files], listing.others
+    if places == [listing.source] and _sidecar(listing.source).exists():
+        found = frozenset([_sidecar(listing.source).path])
+    beside = [(_sidecar(place), place.parent / _PARQUET, place.parent / _JSON) for place in places if found]
+    paths = [next((one.path for one in own if one.path in found), "") for own in beside]
+    distinct = sorted(set(paths) - {""})
+    records = dict(zip(distinct, for_each(_read, map(listing.source.at, distinct)), strict=True))
+    return [records.get(path, {}) for path in paths] or [{}] * len(places)
+
+
+def _read(file: Location) -> dict[str, Any]:
     with parsing(str(file), "record"):
         content = file.read()
         return dict(

@@ -74,7 +74,10 @@ def take_snapshot(root: Location) -> Snapshot:
         schema = pa.schema(table.schema().to_arrow())
         mode = table.metadata().configuration.get("delta.columnMapping.mode", "none")
         record = {"format": "delta", "id": table.metadata().id, "version": table.version()}
-        return Snapshot(root, files, schema, record, None if mode == "none" else _field_ids(schema, mode == "id"))
+        ids = None if mode == "none" else _field_ids(schema, mode == "id")
+        return Snapshot(
+            root, files, schema, record, ids, next((commit.get(RECORD) for commit in table.history(1)), None)
+        )
 
 
 def _path(root: Location, path: str) -> str:

@@ -23,7 +23,7 @@ from pyiceberg.utils.config import Config
 from fs_distributed._core.errors import OptionError
 from fs_distributed._core.files import Location, locate, storage_errors
 from fs_distributed._jobs.tables.logs.iceberg_folder import FolderIO
-from fs_distributed._jobs.tables.logs.snapshot import FieldIds, LiveFile, Snapshot
+from fs_distributed._jobs.tables.logs.snapshot import RECORD, FieldIds, LiveFile, Snapshot
 from fs_distributed._jobs.tables.where import Predicate, Where
 
 _ORDERS = {
@@ -71,7 +71,8 @@ def take_snapshot(table: Table, io: FolderIO, where: Where | None) -> Snapshot:
     mapping = table.name_mapping() or table.schema().name_mapping
     field_ids = FieldIds({number: field.name for number, field in fields.items()}, dict(_paths(mapping)), True)
     record = {"format": "iceberg", "id": str(table.metadata.table_uuid), "version": table.metadata.current_snapshot_id}
-    return Snapshot(io.root, files, schema, record, field_ids)
+    kept = (current := table.current_snapshot()) and current.summary and current.summary[RECORD]
+    return Snapshot(io.root, files, schema, record, field_ids, (io.root / kept).read().decode() if kept else None)
 
 
 def _expression(schema: pa.Schema, predicate: Predicate) -> Any:

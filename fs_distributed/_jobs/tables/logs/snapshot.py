@@ -51,6 +51,8 @@ class Snapshot(NamedTuple):
     record: dict[str, Any] | None = None
     """What tells this snapshot from the table's others."""
     field_ids: FieldIds | None = None
+    made_by: str | None = None
+    """The record in its commit, if that was a job's."""
 
 
 @contextmanager
