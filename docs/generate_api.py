@@ -12,12 +12,15 @@ from fs_distributed._core.options import ScheduleOptions, described
 PAGE = Path(__file__).with_name("api.md")
 SECTIONS = {
     "Steps": ["label", "fit", "count", "solve", "evaluate", "suggest"],
-    "Results": ["LabelModel", "VoteCounts", "LabelSpace"],
-    "Labeling functions": ["apply", "failures", "labeling_function", "preprocessor", "resource"],
+    "Results": ["LabelModel", "VoteCounts", "LabelSpace", "Provenance"],
+    "Labeling functions": ["apply", "failures", "labeling_function", "preprocessor", "resource", "load_functions"],
     "Counts over time": ["CountsStore", "drift", "OnlineModel"],
     "Other ways in": [
         "dask.accessor:FlyingSquidAccessor",
         "spark.ml:FlyingSquid",
+        "spark.ml:LabelingFunctions",
+        "sklearn:FlyingSquid",
+        "sklearn:LabelingFunctions",
         "airflow:labeling_tasks",
         "airflow:daily_dag",
         "torch:FlyingSquidLoss",

@@ -75,7 +75,9 @@ def test_opening_and_saving_changes_no_stored_field(prefix):
     counts, model = DATA / f"{prefix}counts.npz", DATA / f"{prefix}model.json"
     stored, saved = (json.loads(text)["model"] for text in (model.read_bytes(), fsd.LabelModel.load(model).to_bytes()))
     assert stored.items() <= saved.items()
-    stored, saved = (dict(np.load(io.BytesIO(one))) for one in (counts.read_bytes(), fsd.VoteCounts.load(counts).to_bytes()))
+    stored, saved = (
+        dict(np.load(io.BytesIO(one))) for one in (counts.read_bytes(), fsd.VoteCounts.load(counts).to_bytes())
+    )
     headers = [json.loads(arrays.pop("header").tobytes()) | {"version": None} for arrays in (stored, saved)]
     assert headers[0].items() <= headers[1].items()
     np.testing.assert_equal(saved, stored)

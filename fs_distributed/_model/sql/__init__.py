@@ -21,15 +21,18 @@ def to_sql(scorer: Scorer, output: Output, dialect: str, table: str, columns: Se
     dialect = choice("dialect", {"postgresql": "postgres"}.get(dialect.lower(), dialect.lower()), DIALECTS)
     columns = [columns] if isinstance(columns, str) else columns
     _check(scorer, dialect, [table, *(columns or ()), *output.schema.names])
-    cleaned, sums = sum_votes(scorer, dialect)
+    first, sums = sum_votes(scorer, dialect)
     steps, results = stages(scorer, sums, output.probabilities)
-    steps = list(filter(None, [cleaned, *steps]))
+    steps = list(filter(None, [*first, *steps]))
     added = [_as(result, identifier(name, dialect)) for result, name in zip(results, output.schema.names, strict=True)]
     kept = None if columns is None else [exp.column(identifier(name, dialect)) for name in columns]
     if not 1 <= len(parts := table.split(".")) <= 3 or not all(parts):
         raise OptionError(f"table= is a name such as votes or sales.votes; not {table!r}.")
     names = dict(zip(("this", "db", "catalog"), map(exp.to_identifier, reversed(parts)), strict=False))
     query = (_lateral if dialect == "postgres" else _nested)(exp.Table(**names), steps, kept, added)
+    if dialect in ("postgres", "snowflake"):  # They read every number as a decimal.
+        for number in [one for one in query.find_all(exp.Literal) if not one.is_string and "E" in one.name]:
+            number.replace(exp.cast(number, "double"))
     return str(query.sql(dialect, copy=False))
 
 
@@ -46,6 +49,7 @@ def _as(value: Sql, name: Sql) -> Sql:
 
 
 def _nested(source: Sql, steps: list[Stage], kept: list[Sql] | None, added: list[Sql]) -> Sql:
+    """Spark takes minutes to plan the same as a chain of wide CTEs."""
     for index, step in enumerate(steps):
         query = exp.Select(expressions=[exp.Star(), *(_as(value, name) for name, value in step.items())])
         source = query.from_(source, copy=False).subquery(f"fs__{index}", copy=False)

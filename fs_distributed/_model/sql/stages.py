@@ -1,6 +1,7 @@
 """From a row's summed scores to its output columns, in SQL. It says what `Scorer` does after the sum."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 from sqlglot import exp
@@ -23,15 +24,13 @@ class Sums(NamedTuple):
 
 
 def double(number: float) -> Sql:
-    return exp.Cast(this=exp.Literal.string(repr(float(number))), to=exp.DataType.build("double"))
+    """An exponent makes it one."""
+    text = repr(float(number)).upper()
+    return exp.Literal(this=text if "E" in text else f"{text}E0", is_string=False)
 
 
 def total(terms: Sequence[Sql]) -> Sql:
-    """As a shallow tree, because parsers and planners recurse."""
-    if len(terms) == 1:
-        return terms[0]
-    half = len(terms) // 2
-    return exp.Paren(this=exp.Add(this=total(terms[:half]), expression=total(terms[half:])))
+    return reduce(lambda one, other: exp.Add(this=one, expression=other), terms)
 
 
 def case(branches: Sequence[tuple[Sql, Sql]], default: Sql = None, of: Sql = None) -> Sql:

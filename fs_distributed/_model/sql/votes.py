@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import batched
 from typing import Any
 
 from sqlglot import Dialect, exp
@@ -13,6 +14,7 @@ from fs_distributed._core.votes.nested import nested_name
 from fs_distributed._model.scorer import Scorer
 from fs_distributed._model.sql.stages import Sql, Stage, Sums, case, double, total
 
+_PART = 50
 _RAISING = {"duckdb": "ERROR", "bigquery": "ERROR", "spark": "RAISE_ERROR"}
 """The others fail on a cast, and print its text."""
 
@@ -34,8 +36,8 @@ def identifier(name: str, dialect: str) -> Sql:
     return exp.to_identifier(name, quoted=not (dialect == "snowflake" and re.fullmatch("(lf|fs)[a-z0-9_]+", name)))
 
 
-def sum_votes(scorer: Scorer, dialect: str) -> tuple[Stage, Sums]:
-    """With the stage that cleans text."""
+def sum_votes(scorer: Scorer, dialect: str) -> tuple[list[Stage], Sums]:
+    """With the stages that clean text, and that sum the votes a few at a time."""
     values, stage = values_of(scorer), dict[str, Sql]()
     scores: list[list[Sql]] = [[] for _ in scorer.bias]
     counted = _length_check(scorer, dialect)
@@ -61,7 +63,18 @@ def sum_votes(scorer: Scorer, dialect: str) -> tuple[Stage, Sums]:
             failure = _failure(f"{lf} holds a value that the model never saw: ", text, dialect)
             unknown = case([(blank.isin("") if clean else blank.isin("", "nan"), 0)], failure)
         counted.append(case(list(zip(spelled, map(int, lines[:, -1]), strict=True)), unknown, of=vote.copy()))
-    return stage, Sums([total(terms or [exp.convert(0)]) for terms in scores], total(counted))
+    parts: Stage = {}
+    *sums, n_votes = (_in_parts(terms or [exp.convert(0)], parts) for terms in (*scores, counted))
+    return [stage, parts], Sums(sums, n_votes)
+
+
+def _in_parts(terms: list[Sql], stage: Stage) -> Sql:
+    """Planners recurse along a sum, and Spark's parser reads all that is in brackets again for each pair of them."""
+    if len(terms) <= _PART:
+        return total(terms)
+    parts = {f"fs__part{len(stage) + i}": total(part) for i, part in enumerate(batched(terms, _PART, strict=False))}
+    stage |= parts
+    return total(list(map(exp.column, parts)))
 
 
 def _cleaning(values: list[Value]) -> tuple[Callable[[Sql], Sql], list[Any]]:
