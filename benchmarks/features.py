@@ -1,6 +1,7 @@
 """Labeling functions, sequences, online learning and the PyTorch loss."""
 
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -43,6 +44,30 @@ def functions(context):
             "ours": seconds(time),
             "speed-up": ratio(peer / time),
         }
+
+
+def serving(context):
+    """The LFs' own time is that of calling them on a row, and is taken off."""
+    words = [*WORDS, "now", "click"]
+    lfs = [
+        fsd.labeling_function(lambda row, word=word, vote=i % 2: vote if word in row.text else None, name=word)
+        for i, word in enumerate(words)
+    ]
+    records = [{"id": i, "text": " ".join(np.random.default_rng(i).choice(words, 5))} for i in range(1000)]
+    model, rows = fsd.fit(fsd.apply(pd.DataFrame(records), lfs)), [SimpleNamespace(**record) for record in records]
+    times = timed(
+        5,
+        own=lambda: [[lf.function(row) for lf in lfs] for row in rows],
+        dicts=lambda: [model.predict(fsd.apply(record, lfs)) for record in records],
+        frames=lambda: [model.predict(fsd.apply(pd.DataFrame([record]), lfs)) for record in records[:100]],
+    )
+    one, frame = (times["dicts"] - times["own"]) / 1000, times["frames"] / 100
+    yield {
+        "12 row-wise LFs": "one record",
+        "as a frame": seconds(frame),
+        "as a dict": seconds(one),
+        "speed-up": ratio(frame / one),
+    }
 
 
 def sequence_speed(context):

@@ -37,6 +37,15 @@ def _tags(rng):
     return frame, {"sequence": "sentence", "order_by": "place", "spans": True}
 
 
+def _label_lists(rng):
+    truth, columns = rng.random((ROWS, 8)) < 0.2, {}
+    for lf in range(5):
+        named = truth ^ (rng.random(truth.shape) < 0.05)
+        labels = pa.array(list("abcdefgh")).take(np.nonzero(named)[1])
+        columns[f"lf_{lf}"] = pa.ListArray.from_arrays(np.append(0, named.sum(axis=1).cumsum()), labels)
+    return pa.table(columns), {"lfs": "lf_*", "multilabel": True}
+
+
 FORMS = {
     "20 probabilities": _probabilities,
     "11 LFs of sets": lambda rng: forms.set_votes(rng, ROWS)[::3],
@@ -44,6 +53,8 @@ FORMS = {
     "20 LFs in 10 groups": lambda rng: forms.group_votes(rng, ROWS, 10, 0.5, n_lfs=LFS)[::3],
     "20 LFs in 10,000 groups": lambda rng: forms.group_votes(rng, ROWS, 10_000, 0.5, n_lfs=LFS)[::3],
     "10 LFs of spans": _tags,
+    "10 LFs of four tasks": lambda rng: forms.task_votes(rng, ROWS)[::3],
+    "5 LFs of lists of 8 labels": _label_lists,
     "20 LFs in an array": lambda rng: _nested(rng, "array"),
     "20 LFs in a struct": lambda rng: _nested(rng, "struct"),
 }

@@ -3,7 +3,6 @@
 import os
 import sys
 
-import pyarrow as pa
 from harness import BASE, KINDS, Shape, ratio, seconds, timed
 
 import fs_distributed as fsd
@@ -30,39 +29,33 @@ def measure(spark, shape, scratch):
             return spark.read.csv(folder, ", ".join(f"{lf} tinyint" for lf in lfs), header=True)
         return spark.read.parquet(folder)
 
-    def drain(batches):
-        yield pa.record_batch({"n": [sum(map(len, batches))]})
-
     def write(frame):
         frame.write.parquet(str(out))
 
-    def command():
+    def command(run):
         with Job.open(folder, {"abstain": -1, "engine": "spark"}) as job:
-            job.label(out)
+            run(job)
 
     contenders = {
         "scan": lambda: read().selectExpr(*lfs).write.format("noop").mode("overwrite").save(),
         "fit": lambda: fsd.fit(read(), abstain=-1),
+        "command fit": lambda: command(lambda job: job.fit(job.read())),
     }
-    if shape == BASE:
-        contenders["arrow"] = lambda: read().mapInArrow(drain, "n long").collect()
     times = timed(4 if shape == BASE else 2, **contenders)
-    contenders = {"copy": lambda: write(read()), "job": lambda: write(fsd.label(read(), abstain=-1))}
-    times |= timed(
-        2,
-        out,
-        **contenders,
-        **{"command": command} if shape == BASE else {},
-    )
+    contenders = {
+        "copy": lambda: write(read()),
+        "job": lambda: write(fsd.label(read(), abstain=-1)),
+        "command job": lambda: command(lambda job: job.label(out)),
+    }
+    times |= timed(2 if shape == BASE else 1, out, **contenders)
     return {
         "votes": shape,
         "scan": seconds(times["scan"]),
         "`fit`": ratio(times["fit"] / times["scan"]),
-        "fit, ns a vote": f"{1e9 * times['fit'] / shape.rows / shape.lfs:,.1f}",
-        "`mapInArrow` / fit": ratio(times["arrow"] / times["fit"]) if "arrow" in times else "",
+        "`fit` command": ratio(times["command fit"] / times["scan"]),
         "copy": seconds(times["copy"]),
         "`label`": ratio(times["job"] / times["copy"]),
-        "`label` command": ratio(times["command"] / times["copy"]) if "command" in times else "",
+        "`label` command": ratio(times["command job"] / times["copy"]),
     }
 
 

@@ -34,6 +34,7 @@ TABLES = {
     "ageing": "history.ageing",
     "billion": "scale.billion",
     "functions": "features.functions",
+    "serving": "features.serving",
     "sequence-speed": "features.sequence_speed",
     "sequence-quality": "features.sequence_quality",
     "streaming": "features.streaming",

@@ -60,8 +60,12 @@ class FlyingSquid(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ig
 
     Parameters
     ----------
-    lfs, abstain, soft, by, method, classes, hierarchy, on_unknown, class_balance, dependencies
-        As for `fit`. So are the others.
+    lfs, abstain, soft, by
+        How the votes are read, as for `fit`.
+    method, classes, hierarchy, on_unknown, class_balance, dependencies, prior_accuracies, fixed_accuracies
+        How they are solved, as for `fit`.
+    default_class, optimize
+        How a class is chosen, as for `fit`.
 
     Examples
     --------

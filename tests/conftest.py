@@ -24,13 +24,13 @@ os.environ.update(AWS_ACCESS_KEY_ID="test", AWS_SECRET_ACCESS_KEY="test-secret",
 
 
 # Spark reads and writes these with the code that the tests run on Dask, and each case costs it seconds.
-_SLOW_ON_SPARK = {"test_files", "test_where", "test_logs", "test_docs", "test_stores"}
+_SLOW_ON_SPARK = {"test_files", "test_where", "test_logs", "test_docs", "test_stores", "test_extending"}
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
         case, module = item.name.partition("[")[2], item.module.__name__
-        repeats_classic_spark = "spark-connect" in case and item.originalname != "test_counts_and_labels"
+        repeats_classic_spark = "spark-connect" in case and not case.endswith(("ties]", "mixed types]"))
         if repeats_classic_spark or ("spark" in case and module in _SLOW_ON_SPARK):
             item.add_marker(pytest.mark.slow)
 

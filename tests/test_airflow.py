@@ -60,7 +60,8 @@ def fitted_on(*indexes):
 
 
 def stored(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    """An output's record has the time."""
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.stem != "_fs_distributed"}
 
 
 def test_days_a_rerun_a_broken_lf_and_missing_input(environment, tmp_path):
@@ -117,7 +118,7 @@ def test_a_backfill_counted_backwards_on_a_cluster_with_functions(environment, c
         assert fsd.LabelModel.load(store / f"{day}.model.json") == fsd.solve(sum(counts[max(index - 1, 0) : index + 1]))
 
 
-@pytest.mark.parametrize("engine", ["dask", "spark"])
+@pytest.mark.parametrize("engine", ["dask", pytest.param("spark", marks=pytest.mark.slow)])
 def test_a_day_on_s3(environment, engine, bucket, tmp_path):
     root = bucket.replace("s3:", "s3a:")
     (frame := sample(seed=0).assign(shop=lambda f: f.id % 2)).to_parquet(f"{bucket}/votes/day={DAYS[0]}/votes.parquet")

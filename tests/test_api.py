@@ -69,7 +69,8 @@ def test_python_and_the_command_line_take_the_same_options(step, run_cli):
 def test_spark_ml_takes_the_options_of_label():
     from fs_distributed.spark.ml import FlyingSquid
 
-    assert {param.name for param in FlyingSquid().params} == set(parameters(FlyingSquid)) == options_of(fsd.label)
+    assert {param.name for param in FlyingSquid().params} == set(parameters(FlyingSquid))
+    assert set(parameters(FlyingSquid)) == options_of(fsd.label) | {"drop_unlabeled"}
 
 
 def test_airflow_takes_the_options_of_the_label_and_gate_commands(run_cli):

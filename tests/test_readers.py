@@ -1,4 +1,4 @@
-"""Whatever a text file holds, and wherever its blocks are cut, the readers give back what was saved."""
+"""Whatever a text file holds, and wherever it is cut into blocks and tasks, the readers give back what was saved."""
 
 import csv
 import io
@@ -13,7 +13,7 @@ import fs_distributed as fsd
 from fs_distributed._core.files import locate
 from fs_distributed._jobs.tables.formats import FileKind
 from fs_distributed._jobs.tables.listing import list_files
-from fs_distributed._jobs.tables.readers import delimited, describe, json_rows
+from fs_distributed._jobs.tables.readers import delimited, describe, json_rows, split
 from fs_distributed._jobs.tables.scanning import plan
 from fs_distributed._jobs.tables.writers import Writer
 
@@ -29,9 +29,10 @@ def read(name, text, block, **options):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(delimited, "_BLOCK_BYTES", block)
         patch.setattr(json_rows, "_BLOCK_BYTES", block + 12)
+        patch.setattr(split, "SPLIT_BYTES", block)
         listing = list_files(place)
-        schema, reader, (split,) = plan(listing, [describe(options, listing.files[0])])
-        return schema, list(reader(split, schema.names, False))
+        schema, reader, splits = plan(listing, [describe(options, listing.files[0])])
+        return schema, [table for one in splits for table in reader(one, schema.names, False)]
 
 
 def texts(text, block, **options):
@@ -78,3 +79,19 @@ def test_json_is_written_as_it_was_read(values, block, form):
     schema, tables = read("a.json", saved[form], block)
     written = b"".join(text.to_pybytes() for text, _ in Writer(FileKind("jsonl")).text(tables, schema))
     assert list(map(json.loads, written.splitlines())) == rows
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "row", "bad"),
+    [("a.csv", "\ufefftitle\nid,text\n", '{},"two\nlines"\n', "1,2,3\n"), ("a.jsonl", "", '{{"id":\n{}}}\n', "{]\n")],
+)
+def test_a_large_file_is_shared_among_tasks_which_know_their_lines(name, start, row, bad, tmp_path, monkeypatch):
+    for module, constant in ((delimited, "_BLOCK_BYTES"), (json_rows, "_BLOCK_BYTES"), (split, "SPLIT_BYTES")):
+        monkeypatch.setattr(module, constant, 200)
+    (tmp_path / name).write_text(text := start + "".join(map(row.format, range(500))))
+    _, reader, splits = plan(listing := list_files(locate(tmp_path / name)), [describe({}, listing.files[0])])
+    assert len(splits) > 5
+    ids = [int(cell) for one in splits for table in reader(one, ["id"], False) for cell in table["id"].to_pylist()]
+    assert ids == list(range(500))
+    with pytest.raises(fsd.StorageError, match=f"line {text.count('\n') + 1} "):
+        read(name, text + bad, 200)

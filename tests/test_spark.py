@@ -110,6 +110,37 @@ def test_a_setting_that_the_session_forbids_is_done_without(spark):
     assert spark.conf.get(ansi) == str(spark.version >= "4").lower()
 
 
+def test_a_job_leaves_to_spark_what_only_spark_reads(spark, run_cli, tmp_path):
+    from pyspark.ml.feature import VectorAssembler
+
+    rows = VectorAssembler(inputCols=["id"], outputCol="features").transform(spark.createDataFrame(sample(200)))
+    rows.write.parquet(str(tmp_path / "in"))
+    run_cli("label", tmp_path / "in", tmp_path / "out", "--abstain=-1", "--engine=spark")
+    assert spark.read.parquet(str(tmp_path / "out")).schema["features"].dataType == rows.schema["features"].dataType
+
+
+def test_both_engines_write_the_same_times(spark, run_cli, tmp_path):
+    when = pd.Timestamp("2027-01-01 12:00")
+    sample(200).assign(plain=when, zoned=when.tz_localize("UTC")).to_parquet(tmp_path / "in.parquet")
+    for engine in ("dask", "spark"):
+        run_cli("label", tmp_path / "in.parquet", tmp_path / engine, "--abstain=-1", f"--engine={engine}")
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "dask"), pd.read_parquet(tmp_path / "spark"))
+
+
+def test_a_task_that_runs_twice_doubles_no_row(spark, run_cli, tmp_path, monkeypatch):
+    from fs_distributed.spark import writing
+
+    def twice(*arguments, attempt=writing._attempt):
+        tables = list(arguments[-1])
+        attempt(*arguments[:-1], tables)  # Spark keeps no result of this one, as of a lost or a slower attempt.
+        return attempt(*arguments[:-1], tables)
+
+    monkeypatch.setattr(writing, "_attempt", twice)
+    sample(200).to_parquet(tmp_path / "in.parquet")
+    run_cli("label", tmp_path / "in.parquet", tmp_path / "out", "--abstain=-1", "--engine=spark")
+    assert pd.read_parquet(tmp_path / "out").id.tolist() == list(range(200))
+
+
 def test_catalog_tables(spark, run_cli, tmp_path):
     spark.sql("CREATE DATABASE weak")
     spark_frame(spark, sample().rename(columns={"lf_0": "lf_it's_${x}"})).write.saveAsTable("weak.votes")

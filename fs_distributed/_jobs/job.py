@@ -214,7 +214,7 @@ class Job:
     def _given(self, *groups: type) -> dict[str, Any]:
         """The options that bear on the result."""
         given = given_options(self.options, described(*groups))
-        kept = (name for name in given if name not in ("scheduler", "overwrite", "where"))
+        kept = (name for name in given if name not in ("engine", "scheduler", "overwrite", "where"))
         return {name: without_secrets(given[name]) if isinstance(given[name], str) else given[name] for name in kept}
 
     def fit(self, frame: Frame) -> LabelModel:
@@ -271,7 +271,9 @@ class Job:
             frame, fitted = self.read_with_model(model, target.scratch, labels=True)
             target.check_size(self.outcome.counts.n_rows if self.outcome.counts else 0, 0)
             session.announce("Labeling")
-            labeled = steps.label(frame, model=fitted, **only(options, CountOptions, OutputOptions))
+            labeled = steps.label(
+                session.for_target(frame, target), model=fitted, **only(options, CountOptions, OutputOptions)
+            )
             with ExitStack() as saving:
 
                 def record(written: Written) -> str:

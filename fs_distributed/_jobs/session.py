@@ -48,6 +48,10 @@ class Session(ABC):
     @abstractmethod
     def read(self, listing: Listing, options: InputOptions) -> Frame: ...
 
+    def for_target(self, frame: Frame, target: Target) -> Frame:
+        """The same rows, read in the way that suits this output."""
+        return frame
+
     @abstractmethod
     def write(self, frame: Frame, folder: Location, writer: Writer) -> Written:
         """Writes part files into a new folder."""

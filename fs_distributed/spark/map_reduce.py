@@ -3,6 +3,7 @@
 import pickle
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from math import inf
 from typing import Any
 
 import pyarrow as pa
@@ -12,7 +13,7 @@ from fs_distributed._core.errors import FlyingSquidError, OptionError
 from fs_distributed.spark.errors import typed_errors
 from fs_distributed.spark.packing import UnpackableVote
 
-_FAN_IN = 64
+_FAN_IN, _ON_DRIVER = 64, 4
 _CARRIED = (FlyingSquidError, UnpackableVote)
 """Errors that travel to the driver as results, because one raised in a worker loses its type."""
 
@@ -25,16 +26,22 @@ def require_batch(frame: Any) -> None:
         )
 
 
-def map_reduce[Result](frame: Any, step: Callable[[Iterable[pa.RecordBatch]], Result], merge: Merge[Result]) -> Result:
-    """A result per partition, merged in groups and then once more on executors. The driver gets one row."""
+def map_reduce[Result](
+    frame: Any, step: Callable[[Iterable[pa.RecordBatch]], Result], merge: Merge[Result], n_tasks: float = inf
+) -> Result:
+    """A result per partition, merged in groups and then once more on executors. The driver gets a few rows at most."""
     require_batch(frame)
 
     def stage(source: Any, work: Callable[[Iterable[pa.RecordBatch]], Result]) -> Any:
         return source.mapInArrow(partial(_pickled, work), "result binary")
 
     merging = partial(_merge_pickled, merge)
-    results = stage(frame, step).selectExpr("result", f"spark_partition_id() div {_FAN_IN} AS bucket")
-    results = stage(stage(results.repartition("bucket"), merging).repartition(1), merging)
+    results = stage(frame, step)
+    if n_tasks > _FAN_IN:
+        results = results.selectExpr("result", f"spark_partition_id() div {_FAN_IN} AS bucket")
+        results = stage(results.repartition("bucket"), merging)
+    if n_tasks > _ON_DRIVER:
+        results = stage(results.repartition(1), merging)
     with typed_errors():
         return reduce_parts(_unpickled, merge, [bytes(row.result) for row in results.collect()])
 

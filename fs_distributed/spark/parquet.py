@@ -20,6 +20,7 @@ from fs_distributed.spark.batches import arrow_type
 from fs_distributed.spark.errors import marked
 
 _NOT_SPARKS = re.compile(r"timestamp\[(?!us\]|us, tz=UTC\])|\b(uint\d+|time\d+|duration|halffloat|decimal256)\b|^null$")
+_ONLY_SPARKS = re.compile(rb'^org.apache.spark.legacy|[tT]ype":"(udt|variant|interval|geo)|__COLLATIONS')
 
 
 def spark_url(place: Location) -> str:
@@ -35,6 +36,12 @@ def needs_arrow(listing: Listing, described: Sequence[Description]) -> bool:
     """Whether Spark would refuse or retype a column, and our own reader can take its place."""
     fields = (field for part in described for field in part.schema)
     return listing.source.is_local and any(is_json(field) or _NOT_SPARKS.search(str(field.type)) for field in fields)
+
+
+def needs_spark(described: Sequence[Description]) -> bool:
+    """Whether Spark wrote what only it reads rightly: vectors, variants, intervals, or dates in the Julian calendar."""
+    footers = (part.schema.metadata or {} for part in described)
+    return any(_ONLY_SPARKS.search(key + text) for footer in footers for key, text in footer.items() if b"spark" in key)
 
 
 def read_parquet(session: Any, listing: Listing, described: Sequence[Description]) -> Any:

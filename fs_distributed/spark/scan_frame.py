@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from tempfile import NamedTemporaryFile
-from typing import Any
+from typing import Any, cast
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -36,17 +36,19 @@ class Tasks:
     frame: Any
     """A partition for each task."""
     splits: Splits
+    n_tasks: int
 
     @staticmethod
     def opening(session: Any, splits: Sequence[Split]) -> Tasks:
         """Whose workers open the files."""
         reached = [replace(split, file=_at(split.file, for_workers(split.file.location))) for split in splits]
-        return Tasks(session.range(0, len(splits), 1, _n_tasks(splits)), partial(_numbered, reached))
+        n_tasks = _n_tasks(session, splits)
+        return Tasks(session.range(0, len(splits), 1, n_tasks), partial(_numbered, reached), n_tasks)
 
     @staticmethod
     def carrying(session: Any, splits: Sequence[Split]) -> Tasks:
         """For a store that only the JVM is sure to reach. It carries the bytes, as lines, to the readers."""
-        files, n_tasks = {split.file.url: split.file for split in splits}.values(), _n_tasks(splits)
+        files, n_tasks = {split.file.url: split.file for split in splits}.values(), _n_tasks(session, splits)
         lines = session.read.text(literal_urls(files), lineSep="\n", recursiveFileLookup=True).select(
             functions.input_file_name().alias("url"), functions.col("value").cast("binary"), *file_order()
         )
@@ -55,12 +57,15 @@ class Tasks:
         for split in splits:
             elsewhere = _at(split.file, Location(None, ""))
             by_path.setdefault(_path(spark_url(split.file.location)), []).append(replace(split, file=elsewhere))
-        return Tasks(lines.select("url", "value"), partial(_copied, by_path))
+        return Tasks(lines.select("url", "value"), partial(_copied, by_path), n_tasks)
 
 
-def _n_tasks(splits: Sequence[Split]) -> int:
+def _n_tasks(session: Any, splits: Sequence[Split]) -> int:
+    """Spark Connect does not tell its cores."""
+    context = None if "connect" in type(session).__module__ else session.sparkContext
+    few = _SMALL_TASKS if context is None else context.defaultParallelism
     n_bytes = sum({split.file.url: split.file.size for split in splits}.values())
-    return max(min(len(splits), max(n_bytes // _TASK_BYTES, _SMALL_TASKS)), 1)
+    return max(min(len(splits), max(n_bytes // _TASK_BYTES, few)), 1)
 
 
 def _at(file: InputFile, place: Location) -> InputFile:
@@ -119,9 +124,11 @@ def _describe(splits: Splits, options: InputOptions, batches: Iterable[pa.Record
 
 class SparkScan(ScanFrame):
     native: Tasks
+    by_spark: Callable[[], SparkFrame] | None = None
+    """The same rows by Spark's own reader, which is the faster way into the JVM."""
 
     def map_reduce[Result](self, columns: Sequence[Any], step: Reduce[Result], merge: Merge[Result]) -> Result:
-        return map_reduce(self.native.frame, self._on_splits(columns, True, step), merge)
+        return map_reduce(self.native.frame, self._on_splits(columns, True, step), merge, self.native.n_tasks)
 
     def shuffle(self, keys: Sequence[Any], in_order: bool = False) -> Frame:
         return self.in_jvm().shuffle(keys, in_order)
@@ -135,13 +142,21 @@ class SparkScan(ScanFrame):
     ) -> Callable[[Iterable[pa.RecordBatch]], Result]:
         return partial(_run, self.native.splits, self.reader, names, as_votes, step)
 
+    def select(self, columns: Sequence[Any]) -> Frame:
+        selected = cast(SparkScan, super().select(columns))
+        if by_spark := self.by_spark:
+            selected.by_spark = lambda: cast(SparkFrame, by_spark().select(columns))
+        return selected
+
     def in_jvm(self) -> SparkFrame:
+        if self.by_spark:
+            return self.by_spark()
         schema = spark_schema(portable := pa.schema(map(portable_field, self.schema)))
         return SparkFrame(self.stream(partial(_batches, schema.names, portable), schema).toDF(*self.columns))
 
     def map_tables[Result](self, step: Reduce[Result], merge: Merge[Result]) -> Result:
         """As `SparkFrame.map_tables`."""
-        return map_reduce(self.native.frame, self._on_splits(self.columns, False, step), merge)
+        return map_reduce(self.native.frame, self._on_splits(self.columns, False, step), merge, self.native.n_tasks)
 
 
 def _run[Result](

@@ -14,16 +14,18 @@ from fs_distributed._api.frame import Frame, merge_lists
 from fs_distributed._core.errors import EngineError, OptionError
 from fs_distributed._core.files import Location, PathLike, for_each
 from fs_distributed._core.options import InputOptions
-from fs_distributed._jobs.session import Progress, Session
+from fs_distributed._jobs.session import Progress, Session, Target
 from fs_distributed._jobs.tables.listing import Listing
 from fs_distributed._jobs.tables.readers import describe
+from fs_distributed._jobs.tables.readers.split import Description, is_large
 from fs_distributed._jobs.tables.scanning import plan
 from fs_distributed._jobs.tables.writers import Writer, Written
+from fs_distributed._jobs.targets.folders import Folder
 from fs_distributed.spark.catalog import SparkCatalog
 from fs_distributed.spark.errors import typed_errors
 from fs_distributed.spark.frame import SparkFrame
 from fs_distributed.spark.map_reduce import map_reduce
-from fs_distributed.spark.parquet import needs_arrow, read_parquet
+from fs_distributed.spark.parquet import needs_arrow, needs_spark, read_parquet
 from fs_distributed.spark.scan_frame import SparkScan, Tasks, describe_on_executors
 from fs_distributed.spark.where import filtered
 from fs_distributed.spark.writing import write_from_jvm, write_from_python
@@ -76,7 +78,7 @@ class SparkTables(Session):
         return hadoop_location(self.spark, os.fspath(path)) or super().locate(path)
 
     def on_workers(self, check: Callable[[], object]) -> None:
-        map_reduce(self.spark.range(1), partial(_checked, check), merge_lists)
+        map_reduce(self.spark.range(0, 1, 1, 1), partial(_checked, check), merge_lists, n_tasks=1)
 
     def _only_python_reaches(self, place: Location) -> bool:
         return not (self._is_connect or place.is_local or hasattr(place.fs, "jvm"))
@@ -85,14 +87,29 @@ class SparkTables(Session):
         # The libraries of Delta and Iceberg have shown that Python reaches their store.
         needs_python = listing.schema is not None or self._only_python_reaches(listing.source)
         tasks = partial(Tasks.opening if needs_python or listing.source.is_local else Tasks.carrying, self.spark)
-        if listing.format in ("jsonl", "xlsx"):  # All of such a file is read to learn its types.
+        # All of such a file is read, to learn its types or where its rows begin.
+        if listing.format in ("jsonl", "xlsx") or (listing.format == "csv" and any(map(is_large, listing.files))):
             described = describe_on_executors(tasks, listing.files, options)
         else:
             described = for_each(partial(describe, options), listing.files)
+        by_spark = None
         if listing.format == "parquet" and not needs_python and not needs_arrow(listing, described):
-            return SparkFrame(filtered(read_parquet(self.spark, listing, described), listing.where))
+            by_spark = partial(self._read_parquet, listing, described)
+            if not listing.source.is_local or needs_spark(described):
+                return by_spark()
         schema, reader, splits = plan(listing, described)
-        return SparkScan(tasks(splits), schema, reader)
+        scan = SparkScan(tasks(splits), schema, reader)
+        scan.by_spark = by_spark
+        return scan
+
+    def _read_parquet(self, listing: Listing, described: list[Description]) -> SparkFrame:
+        return SparkFrame(filtered(read_parquet(self.spark, listing, described), listing.where))
+
+    def for_target(self, frame: Frame, target: Target) -> Frame:
+        is_written_by_python = isinstance(target, Folder) and (
+            target.place.is_local or self._only_python_reaches(target.place)
+        )
+        return frame.in_jvm() if isinstance(frame, SparkScan) and frame.by_spark and not is_written_by_python else frame
 
     def write(self, frame: Frame, folder: Location, writer: Writer) -> Written:
         assert isinstance(frame, SparkFrame | SparkScan)

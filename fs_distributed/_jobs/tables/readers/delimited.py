@@ -10,7 +10,7 @@ import re
 from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import groupby, islice
 from typing import Any
@@ -28,7 +28,8 @@ from fs_distributed._jobs.tables.readers.header import SAMPLE_ROWS, Header, find
 from fs_distributed._jobs.tables.readers.split import (
     MAX_ROW_BYTES,
     Description,
-    Split,
+    Span,
+    TextSplit,
     count_lines,
     not_utf8,
     open_text,
@@ -54,8 +55,8 @@ def describe_csv(file: InputFile, options: InputOptions) -> Description:
     if "\N{REPLACEMENT CHARACTER}" in "".join(header.names):
         raise not_utf8(file, header.line)
     spaced = all(re.match(r" \S", cell) for cell in readings[delimiter].get(header.line, ["", ""])[1:])
-    split = CsvSplit(file, header, delimiter, spaced, encoding, quoting and choice("quoting", quoting, quotes.STYLES))
-    return Description(split.schema, [split])
+    split = CsvSplit(file, encoding, header, delimiter, spaced, quoting and choice("quoting", quoting, quotes.STYLES))
+    return Description(split.schema, split.divided(split.starts() if split.can_divide else ()))
 
 
 def _first_rows(text: str, delimiter: str) -> dict[int, list[str]]:
@@ -84,38 +85,50 @@ def _delimiter(file: InputFile, readings: Mapping[str, Mapping[int, list[str]]])
 
 
 @dataclass(frozen=True)
-class CsvSplit(Split):
-    """A whole file, because a quoted line break cannot be told from the end of a row without reading from the start."""
-
+class CsvSplit(TextSplit):
     header: Header
     delimiter: str
     spaced: bool
     """Whether a space follows each separator."""
-    encoding: str | None
     quoting: str | None
-    """Unless given, the first block with a quote in it settles it."""
+    style: str | None = None
+    """Unless `quoting` is given, the first block with a quote in it settles it."""
 
     @property
     def schema(self) -> pa.Schema:
         return pa.schema([(name, pa.string()) for name in self.header.names])
 
-    def read(self, wanted: Mapping[str, pa.Field], as_votes: bool) -> Iterator[pa.Table]:
+    def _blocks(self) -> Iterator[tuple[bytes, int, CsvSplit]]:
+        """Each with the lines before it, and the split that would start after it."""
         with open_text(self.file, self.encoding) as stream:
-            line, style = self.header.line, self.quoting
-            lines: list[bytes] = []
-            while len(lines) < line and (raw := stream.readline()):
-                lines += raw.splitlines(True)
-            rest = b"".join(lines[line:])
+            line, style, rest = self.span.line or self.header.line, self.style or self.quoting, b""
+            if self.span.start:
+                stream.seek(self.span.start)
+            else:
+                lines: list[bytes] = []
+                while len(lines) < line and (raw := stream.readline()):
+                    lines += raw.splitlines(True)
+                rest = b"".join(lines[line:])
             while block := rest + stream.read(_BLOCK_BYTES) + stream.readline():
                 rest = b""
                 block = quotes.to_closing_quote(block, stream, style, self.delimiter)
                 if style is None and b'"' in block:
                     style = quotes.infer_style(block, self.delimiter, len(self.header.names))
-                table = self._table(block, style or "double", line)
-                line += count_lines(block)
-                if not self.header.keeps_blank_rows and all(column.null_count for column in table.columns):
-                    table = table.filter(reduce(pc.or_, map(pc.is_valid, table.columns)))
-                yield table
+                end = stream.tell() if stream.seekable() else 0
+                yield block, line, replace(self, style=style, span=Span(end, line=(line := line + count_lines(block))))
+                if end >= self.span.stop:
+                    return
+
+    def starts(self) -> Iterator[CsvSplit]:
+        """A quoted line break can be told from the end of a row only by reading from the start. No cell is parsed."""
+        return (after for *_, after in self._blocks())
+
+    def read(self, wanted: Mapping[str, pa.Field], as_votes: bool) -> Iterator[pa.Table]:
+        for block, line, after in self._blocks():
+            table = self._table(block, after.style or "double", line)
+            if not self.header.keeps_blank_rows and all(column.null_count for column in table.columns):
+                table = table.filter(reduce(pc.or_, map(pc.is_valid, table.columns)))
+            yield table
 
     def _table(self, block: bytes, style: str, line: int) -> pa.Table:
         """The rows of a block that follows `line`."""

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, repeat
 from typing import Any
 
@@ -20,7 +20,8 @@ from fs_distributed._jobs.tables.listing import InputFile
 from fs_distributed._jobs.tables.readers.split import (
     MAX_ROW_BYTES,
     Description,
-    Split,
+    Span,
+    TextSplit,
     count_lines,
     not_utf8,
     open_text,
@@ -40,23 +41,24 @@ _DECODER = json.JSONDecoder(parse_constant=lambda name: None if name == "NaN" el
 
 def describe_json(file: InputFile, options: InputOptions) -> Description:
     split, shapes = JsonSplit(file, options.get("encoding")), dict[str, Shape]()
-    for rows in split.blocks():
+    starts = []
+    for rows, after in split.blocks():
+        starts += [replace(split, span=after)] if after else []
         for name in dict.fromkeys(chain.from_iterable(rows)):
             shapes.setdefault(name, Shape()).add(list(map(dict.get, rows, repeat(name))))
     spelled: dict[str, str] = {}
     for name in filter(is_vote_name, shapes):
         if (other := spelled.setdefault(normal_name(name), name)) != name:
             raise file.error(f"one LF is spelled both {other!r} and {name!r}. Use one spelling.")
-    return Description(pa.schema([shape.field(name) for name, shape in shapes.items()]), [split], shapes)
+    splits = split.divided(starts if split.can_divide else ())
+    return Description(pa.schema([shape.field(name) for name, shape in shapes.items()]), splits, shapes)
 
 
 @dataclass(frozen=True)
-class JsonSplit(Split):
-    encoding: str | None
-
+class JsonSplit(TextSplit):
     def read(self, wanted: Mapping[str, pa.Field], as_votes: bool) -> Iterator[pa.Table]:
         fields = {column.name: column for column in wanted.values()}
-        for rows in self.blocks():
+        for rows, _ in self.blocks():
             if respelled := {own: column.name for own, column in wanted.items() if own != column.name}:
                 rows = [{respelled.get(name, name): value for name, value in row.items()} for row in rows]
             for name in (name for name, column in fields.items() if is_json(column)):
@@ -64,17 +66,29 @@ class JsonSplit(Split):
                     row[name] = to_cell(row.get(name))
             yield pa.Table.from_struct_array(pa.array(rows, pa.struct(fields.values())))
 
-    def blocks(self) -> Iterator[list[dict[str, Any]]]:
+    def blocks(self) -> Iterator[tuple[list[dict[str, Any]], Span | None]]:
+        """Each with what follows it, if a task could start there, as it can in JSON Lines."""
         with open_text(self.file, self.encoding) as stream:
-            block, opening, line = stream.read(_BLOCK_BYTES), "", 1
-            if found := _OPENING.match(block):
+            if self.span.start:
+                stream.seek(self.span.start)
+
+            def read() -> bytes:
+                left = self.span.stop - stream.tell() if stream.seekable() else _BLOCK_BYTES
+                return stream.read(int(min(left, _BLOCK_BYTES)))
+
+            block, opening, line = read(), "", self.span.line + 1
+            if not self.span.start and (found := _OPENING.match(block)):
                 block, opening, line = block[found.end() :], found[1].decode(), 1 + count_lines(found[0])
             while True:
-                block += b"" if opening else stream.readline()
-                more = stream.read(_BLOCK_BYTES)
+                block += b"" if opening or block.endswith(b"\n") else stream.readline()
+                more = read()
                 rows, used = _standard_rows(block, opening, not more) or self._any_rows(block, opening, line, not more)
                 if rows:
-                    yield rows
+                    is_between = stream.seekable() and not opening and not block[used:].strip()
+                    yield (
+                        rows,
+                        Span(stream.tell() - len(more), line=line + count_lines(block) - 1) if is_between else None,
+                    )
                 if not more:
                     return
                 block, line = block[used:] + more, line + count_lines(memoryview(block)[:used])

@@ -2,10 +2,13 @@
 
 import codecs
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from io import BufferedReader
+from math import inf
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +19,8 @@ from fs_distributed._jobs.tables.listing import InputFile
 from fs_distributed._jobs.tables.where import Where
 
 MAX_ROW_BYTES = 1 << 26
+SPLIT_BYTES = 1 << 26
+"""Of text."""
 
 
 @dataclass(frozen=True)
@@ -40,12 +45,51 @@ class Split(ABC):
         """
 
 
+class Span(NamedTuple):
+    """Whole rows of a text file. By default, all."""
+
+    start: int = 0
+    stop: float = inf
+    line: int = 0
+    """The lines before `start`."""
+
+
+@dataclass(frozen=True)
+class TextSplit(Split):
+    encoding: str | None
+    span: Span = field(default=Span(), kw_only=True)
+
+    @property
+    def estimated_rows(self) -> int:
+        return super().estimated_rows * int(min(self.span.stop, self.file.size) - self.span.start) // self.file.size
+
+    @cached_property
+    def can_divide(self) -> bool:
+        """Whether it is large, and a task can start in the middle of it."""
+        if not is_large(self.file):
+            return False
+        with open_text(self.file, self.encoding) as stream:
+            return stream.seekable()  # Other encodings than UTF-8 are not.
+
+    def divided(self, starts: Iterable[Self]) -> list[Split]:
+        """`starts` run to the end of the file, each from a later row. Enough of them are kept, and end at the next."""
+        kept = [self]
+        for split in starts:
+            if kept[-1].span.start + SPLIT_BYTES <= split.span.start < self.file.size:
+                kept[-1:] = [replace(kept[-1], span=kept[-1].span._replace(stop=split.span.start)), split]
+        return [*kept]
+
+
 @dataclass(frozen=True)
 class Description:
     schema: pa.Schema
     splits: list[Split]
     shapes: Mapping[str, Shape] = field(default_factory=dict)
     """JSON's columns, whose types are settled only when every file has been seen."""
+
+
+def is_large(file: InputFile) -> bool:
+    return not file.compression and file.size >= 2 * SPLIT_BYTES
 
 
 def count_lines(text: bytes | memoryview | pa.Buffer) -> int:
