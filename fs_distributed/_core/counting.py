@@ -109,7 +109,7 @@ class Accumulator:
             if votes.truth and self._sampler:
                 self._sampler.add(block, votes.truth.take(rows))
             if votes.groups and self._groups:
-                self._groups.add(block.keys, block.one_hot(), slots[rows])
+                self._groups.add(block, slots[rows])
 
     def _add(self, block: Block) -> None:
         n_keys = len(block.keys)

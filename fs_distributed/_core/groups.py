@@ -11,6 +11,7 @@ from fs_distributed._core.errors import LimitError, OptionError
 from fs_distributed._core.kernels.jit import kernel
 from fs_distributed._core.kernels.simd import LANES, popcount
 from fs_distributed._core.values import Key, key_order
+from fs_distributed._core.votes.blocks import Block
 from fs_distributed._core.votes.row_groups import RowGroups
 
 MAX_GROUPS, MAX_CELLS = 100_000, 64_000_000
@@ -117,8 +118,8 @@ class GroupCounter:
             self._slots.setdefault(name, len(self._slots))
         return groups.among(self._slots)
 
-    def add(self, keys: Sequence[Key], one_hot: Any, slots: Array) -> None:
-        is_full = self._n_rows.max(initial=0) > 1 << 30
+    def add(self, block: Block, slots: Array) -> None:
+        keys, is_full = block.keys, self._n_rows.max(initial=0) > 1 << 30
         if is_full or len(self._slots) > len(self._n_rows) or not all(key in self._keys for key in keys):
             self._done = [self.result()] if self._n_rows.any() else self._done
             self._keys = {key: slot for slot, key in enumerate(sorted({*self._keys, *keys}, key=key_order))}
@@ -126,8 +127,10 @@ class GroupCounter:
                 np.zeros(len(self._slots), np.int64),
                 empty_table(len(self._slots), len(self._keys), np.int32),
             )
-        own = np.array([self._keys[key] for key in keys], np.uint32)
-        _count(one_hot.indptr, one_hot.indices, own, len(self._keys), slots, self._n_rows, self._pairs)
+        word, bit, owners = _deal(slots, self._n_rows)
+        words = np.zeros((len(owners) + 1, len(self._keys) + 1), np.uint64)
+        block.set_bits(np.array([self._keys[key] + 1 for key in keys], np.uint32), word, bit, words)
+        _count(words, owners, self._pairs)
 
     def result(self) -> GroupCounts:
         names = tuple(self._slots)[: len(self._n_rows)]
@@ -137,32 +140,30 @@ class GroupCounter:
 
 
 @kernel
-def _count(offsets: Array, keys: Array, slots: Array, n_keys: int, groups: Array, n_rows: Array, pairs: Array) -> None:
-    """Each group gathers a word of rows for every key, and counts all pairs of those words when they are full."""
-    words, n_held = np.zeros((len(n_rows), n_keys), np.uint64), np.zeros(len(n_rows), np.int64)
+def _deal(groups: Array, n_rows: Array) -> tuple[Array, Array, Array]:
+    """Gives each row a bit in a word of its group, and counts the rows. Word 0 takes those without a group."""
+    word, bit = np.zeros(len(groups), np.uint32), np.zeros(len(groups), np.uint64)
+    filling, n_held = np.zeros(len(n_rows), np.uint32), np.zeros(len(n_rows), np.int64)
+    owners, n_words = np.empty(len(groups), np.int32), 0
     for row in range(len(groups)):
         group = groups[row]
-        if group < 0:
-            continue
-        bit = np.uint64(1) << np.uint64(n_held[group])
-        for key in keys[offsets[row] : offsets[row + 1]]:
-            words[group, slots[np.uint32(key)]] |= bit
-        n_rows[group] += 1
-        n_held[group] += 1
-        if n_held[group] == LANES:
-            _empty(words[group], pairs[group])
-            n_held[group] = 0
-    for unfilled in np.flatnonzero(n_held):
-        _empty(words[unfilled], pairs[unfilled])
+        if group >= 0:
+            if n_held[group] % LANES == 0:
+                owners[n_words], n_words = group, n_words + 1
+                filling[group] = n_words
+            word[row], bit[row] = filling[group], np.uint64(1) << np.uint64(n_held[group] % LANES)
+            n_held[group] += 1
+    n_rows += n_held
+    return word, bit, owners[:n_words]
 
 
 @kernel
-def _empty(words: Array, triangle: Array) -> None:
-    start = 0
-    for key in range(len(words)):
-        word, others = words[key], words[key:]
-        line = triangle[start : start + len(others)]
-        for other in range(len(others) if word else 0):
-            line[other] += popcount(word & others[other])
-        start += len(others)
-    words[:] = 0
+def _count(words: Array, owners: Array, pairs: Array) -> None:
+    for index in range(len(owners)):
+        own, triangle, start = words[index + 1, 1:], pairs[owners[index]], 0
+        for key in range(len(own)):
+            word, others = own[key], own[key:]
+            line = triangle[start : start + len(others)]
+            for other in range(len(others) if word else 0):
+                line[other] += popcount(word & others[other])
+            start += len(others)

@@ -216,12 +216,12 @@ class LabelModel:
         """
         index = self._label(votes, probabilities=False).chosen
         if self.labelset:
-            found = index.T.clip(0)
-        elif isinstance(self.abstain, int) and type(self.classes[0]) is int:
-            found = np.array([*self.classes, self.abstain])[index]
-        else:
-            found = np.array(self.classes if (index >= 0).all() else [*self.classes, None])[index]
-        return found.tolist()[0] if isinstance(votes, Mapping) else found
+            return index[:, 0].clip(0) if isinstance(votes, Mapping) else index.T.clip(0)
+        classes = self.classes
+        names = [*classes, self.abstain if isinstance(self.abstain, int) and type(classes[0]) is int else None]
+        return (
+            names[index[0]] if isinstance(votes, Mapping) else np.array(classes if (index >= 0).all() else names)[index]
+        )
 
     @cached_property
     def _record_scorer(self) -> RecordScorer | None:

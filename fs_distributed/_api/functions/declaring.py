@@ -48,7 +48,7 @@ class LabelingFunction(Preprocessor):
         """Taken once, before it first runs and fills any cache of its own."""
         return fingerprint(self, getattr(self.function, "__module__", None) or "")
 
-    @property
+    @cached_property
     def column(self) -> str:
         return self.name if self.name.lower().startswith("lf_") else f"lf_{self.name}"
 

@@ -24,7 +24,7 @@ from fs_distributed._api.functions.project import MAX_BYTES
 from fs_distributed._api.functions.source import Dotted
 
 _DECLARING = "fs_distributed", "snorkel"
-_NO_BEARING = re.compile(r"name|token|version|fingerprint|.*cache|.*memoize.*")
+_NO_BEARING = re.compile(r"name|column|token|version|fingerprint|.*cache|.*memoize.*")
 """Attributes of our declarations and of Snorkel's that change no vote."""
 
 

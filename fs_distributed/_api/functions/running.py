@@ -37,7 +37,7 @@ def run_on_records(
         for result, cell in zip(results, cells if isinstance(cells, list) else cells_of(cells), strict=True):
             if column in result:
                 check_free(result, [column], "Drop that key, or give the function another name=.")
-            result[column] = None if cell is None or cell is pd.NA else _as_declared(lf, _read(lf, as_vote, cell))
+            result[column] = None if cell is None or cell is pd.NA else _vote(lf, cell)
     for index, result in enumerate(results):
         result.lf_versions = functions.versions
         if tolerant:
@@ -157,6 +157,10 @@ class _Batch:
         fields = ", ".join(f"{key}={repr(cell)[:60]}" for key, cell in list(vars(self._rows[row]).items())[:6])
         message = f"The function {name!r} failed on the row {place}({fields}) with {type(error).__name__}: {error}."
         raise LabelingFunctionError(f"{' '.join(message.splitlines())} Fix it, or pass on_error='abstain'.") from error
+
+
+def _vote(lf: LabelingFunction, cell: Any) -> Value | None:
+    return _as_declared(lf, cell if type(cell) is int else _read(lf, as_vote, cell))
 
 
 def _read[Result](lf: LabelingFunction, read: Callable[..., Result], *returned: Any) -> Result:

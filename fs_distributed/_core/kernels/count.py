@@ -34,16 +34,36 @@ def count_planes(codes: Array, key_line: Array, key_code: Array, pairs: Array) -
             line, plane = codes[key_line[key]], planes[key]
             for word in range(width if key_code[key] >= 0 else 0):
                 plane[word] = match(line, (first_word + word) * LANES, key_code[key])
-        # Bands of planes that fit the second-level cache are each read from memory once.
-        for band in range(0, n_keys, 128):
-            band_end = min(band + 128, n_keys)
-            for key in range(0, band_end, 4):
-                a, b, c, d = planes[key], planes[key + 1], planes[key + 2], planes[key + 3]
-                for other in range(max(band, key + 1), band_end):
-                    if key_code[other] >= 0:
-                        found = _overlaps(a, b, c, d, planes[other])
-                        for i in range(min(4, other - key)):
-                            pairs[key + i, other] += found[i]
+        _add_overlaps(planes, key_code >= 0, pairs)
+
+
+@kernel
+def count_listed_planes(offsets: Array, keys: Array, slots: Array, pairs: Array) -> None:
+    """The same for dense votes that are listed by row."""
+    present = np.zeros(len(pairs), np.bool_)
+    present[slots] = True
+    for first in range(0, len(offsets) - 1, _PLANE_WORDS * LANES):
+        n_rows = min(_PLANE_WORDS * LANES, len(offsets) - 1 - first)
+        planes = np.zeros((len(pairs) + 3, (n_rows - 1) // LANES + 1), np.uint64)
+        for row in range(n_rows):
+            word, bit = np.uint64(row // LANES), np.uint64(1) << np.uint64(row % LANES)
+            for at in range(offsets[first + row], offsets[first + row + 1]):
+                planes[np.uint64(slots[np.uint32(keys[np.uint64(at)])]), word] |= bit
+        _add_overlaps(planes, present, pairs)
+
+
+@kernel
+def _add_overlaps(planes: Array, present: Array, pairs: Array) -> None:
+    """Bands of planes that fit the second-level cache are each read from memory once."""
+    for band in range(0, len(present), 128):
+        band_end = min(band + 128, len(present))
+        for key in range(0, band_end, 4):
+            a, b, c, d = planes[key], planes[key + 1], planes[key + 2], planes[key + 3]
+            for other in range(max(band, key + 1), band_end):
+                if present[other]:
+                    found = _overlaps(a, b, c, d, planes[other])
+                    for i in range(min(4, other - key)):
+                        pairs[key + i, other] += found[i]
 
 
 @kernel
@@ -132,6 +152,16 @@ def count_rows(codes: Array, slots: Array, pairs: Array) -> None:
     for start in range(0, codes.shape[1], _SPARSE_ROWS):
         offsets, keys = list_votes(codes, slots, start, min(start + _SPARSE_ROWS, codes.shape[1]))
         count_listed(offsets, keys, pairs)
+
+
+@kernel
+def set_bits(codes: Array, slots: Array, word: Array, bit: Array, words: Array) -> None:
+    """Short runs of rows keep their words in the cache."""
+    for start in range(0, len(word), 1024):
+        for lf in range(len(codes)):
+            line, slot = codes[lf], slots[lf]
+            for row in range(np.uint64(start), np.uint64(min(start + 1024, len(word)))):
+                words[word[row], slot[line[row]]] |= bit[row]
 
 
 @kernel

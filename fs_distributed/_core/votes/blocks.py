@@ -8,7 +8,15 @@ import numpy as np
 from scipy import sparse
 
 from fs_distributed._core.arrays import Array
-from fs_distributed._core.kernels.count import count_listed, count_planes, count_rows, list_votes, tally_rows
+from fs_distributed._core.kernels.count import (
+    count_listed,
+    count_listed_planes,
+    count_planes,
+    count_rows,
+    list_votes,
+    set_bits,
+    tally_rows,
+)
 from fs_distributed._core.kernels.label import add_by_key, add_scores
 from fs_distributed._core.kernels.simd import LANES
 from fs_distributed._core.values import Abstain, Key, value_order
@@ -31,6 +39,10 @@ class Block(ABC):
     boolean: bool
     rejected: dict[str, str]
     """By LF, why its column is not votes. Such a column counts as silent."""
+
+    def _is_dense(self, n_keys: int) -> bool:
+        per_row = self.key_counts.sum() / self.n_rows
+        return bool(n_keys**2 / 2 * _PLANE_PAIR_COST < per_row * (per_row / 2 + _LISTED_VOTE_COST))
 
     def triples(self) -> Triples:
         values = sorted({value for _, value in self.keys}, key=value_order)
@@ -59,6 +71,11 @@ class Block(ABC):
         """By row, the sums of two numbers for each key: one of 64 bits, and an int32."""
         one_hot = self.one_hot().astype(np.uint8)
         return one_hot @ wide, one_hot @ narrow
+
+    def set_bits(self, slots: Array, word: Array, bit: Array, words: Array) -> None:
+        """For each key of a row, sets the row's `bit` in words[its `word`, the key's slot]. Slot 0 is spare."""
+        cells = self.one_hot().tocoo()
+        np.bitwise_or.at(words, (word[cells.row], slots[cells.col]), bit[cells.row])
 
     @abstractmethod
     def score(self, table: Array, bias: Array, scores: Array, n_votes: Array, relative: bool = True) -> None:
@@ -98,8 +115,7 @@ class CodeBlock(Block):
     key_code: Array
 
     def add_pairs(self, slots: Array, pairs: Array) -> None:
-        per_row = self.key_counts.sum() / self.n_rows
-        if len(pairs) ** 2 / 2 * _PLANE_PAIR_COST < per_row * (per_row / 2 + _LISTED_VOTE_COST):
+        if self._is_dense(len(pairs)):
             # A key that this block lacks gets the code -1, and an empty plane.
             line, code = np.zeros(len(pairs), np.int64), np.full(len(pairs), -1, np.int64)
             line[slots], code[slots] = self.key_line, self.key_code
@@ -122,6 +138,9 @@ class CodeBlock(Block):
         sums = np.zeros(self.n_rows, wide.dtype), np.empty(self.n_rows, np.int32)
         add_by_key(self.codes, self.key_line, self.key_code, wide, narrow, *sums)
         return sums
+
+    def set_bits(self, slots: Array, word: Array, bit: Array, words: Array) -> None:
+        set_bits(self.codes, self._by_code(slots), word, bit, words)
 
     def score(self, table: Array, bias: Array, scores: Array, n_votes: Array, relative: bool = True) -> None:
         if relative and len(bias) == 2:
@@ -153,7 +172,10 @@ class ListBlock(Block):
         return np.ascontiguousarray((self.one_hot() @ np.eye(MAX_TRIPLE_VALUES, dtype=int)[key_slot]).T, np.uint16)
 
     def add_pairs(self, slots: Array, pairs: Array) -> None:
-        count_listed(self.offsets, slots.astype(np.int32)[self.row_keys], pairs)
+        if self._is_dense(len(pairs)):
+            count_listed_planes(self.offsets, self.row_keys, slots, pairs)
+        else:
+            count_listed(self.offsets, slots.astype(np.int32)[self.row_keys], pairs)
 
     def one_hot(self) -> sparse.csr_array:
         ones = np.ones(len(self.row_keys), np.int64)
