@@ -7,8 +7,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from harness import ratio, seconds, timed
+from scale import COMMAND, run
 
 import fs_distributed as fsd
+from fs_distributed._jobs.arguments import to_arguments
 from fs_distributed._jobs.job import Job
 from fs_distributed.synthetic import make_votes
 
@@ -78,15 +80,18 @@ def fits(context):
             return dd.read_parquet(folder, arrow_to_pandas={"types_mapper": pd.ArrowDtype} if "lfs" in options else {})
 
         times = timed(
-            3,
+            2,
             scan=lambda: read().map_partitions(lambda part: len(part)).compute(),
             fit=lambda: fsd.fit(read(), **options),
             command=command,
         )
-        scan = times.pop("scan")
+        scan, fit = times.pop("scan"), [*COMMAND, "fit", "--overwrite", *to_arguments(options)]
+        fifth, whole = (run(*fit, source, context.scratch / "model.json")[1] for source in (folder / "[01].*", folder))
         yield {
             "10M rows of": name,
             "scan": seconds(scan),
             "`.fit()`": ratio(times["fit"] / scan),
             "`fit` command": ratio(times["command"] / scan),
+            "its peak memory": f"{whole:,.0f} MB",
+            "against 2M rows": ratio(whole / fifth),
         }

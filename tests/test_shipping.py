@@ -100,6 +100,14 @@ def test_modules_and_files_reach_workers_that_lack_them_and_replace_older_ones(e
         assert expected.lf_short.count() == (ROWS.text.str.len() < int(edit[1] or 12)).sum()
 
 
+def test_a_cached_function_travels_and_a_lock_is_refused_by_its_cause(project):
+    lfs = fsd.load_functions(project(("@fsd.resource", "import functools\n@functools.cache")))
+    assert fsd.apply({"text": "buy"}, pickle.loads(pickle.dumps(lfs)))["lf_bad"] == 1
+    lfs = fsd.load_functions(project(("HERE =", "import threading\nLIMIT = threading.Lock()\nHERE =")))
+    with pytest.raises(fsd.LabelingFunctionError, match=r"cannot be sent.*lock.*resource"):
+        pickle.dumps(lfs)
+
+
 @pytest.mark.parametrize("engine", ["dask", "spark"])
 @pytest.mark.parametrize("where", ["import fs_distributed as fsd\n", "    from team_rules"])
 def test_a_package_that_only_the_driver_has_is_one_line(
@@ -139,6 +147,14 @@ def test_a_version_changes_with_what_the_lf_reaches_and_with_nothing_else(old, n
     before = fsd.load_functions(write_project(tmp_path / "here")).versions
     after = fsd.load_functions(write_project(tmp_path / "elsewhere", (old, new))).versions
     assert [lf for lf in before if before[lf] != after[lf]] == changed
+
+
+@pytest.mark.parametrize("path", ['HERE / f"lists/{NAME}.txt"', 'next((HERE / "lists").iterdir())'])
+def test_a_file_whose_name_is_computed_counts_too(path, project):
+    computed = 'HERE / "lists" / "bad.txt"', path
+    before, after = (fsd.load_functions(project(computed, ("free", word))) for word in ("free", "cheap"))
+    assert before.versions["lf_bad"] != after.versions["lf_bad"]
+    assert after.project.files["lists/bad.txt"] == b"buy\ncheap\n"
 
 
 def test_versions_are_a_format(project):

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import pickle
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -32,6 +33,7 @@ class Cluster:
         return self.client.gather(futures)
 
     def on_workers(self, check: Callable[[], object]) -> None:
+        pickle.dumps(check)  # Dask would log a failure to do so at length.
         for failure in filter(None, self.client.run(_failure_of, check).values()):
             raise failure
 

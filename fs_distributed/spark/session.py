@@ -1,6 +1,7 @@
 """Reads and writes paths and catalog tables through Spark."""
 
 import os
+import pickle
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -78,6 +79,7 @@ class SparkTables(Session):
         return hadoop_location(self.spark, os.fspath(path)) or super().locate(path)
 
     def on_workers(self, check: Callable[[], object]) -> None:
+        pickle.dumps(check)  # Spark would log a failure to do so at length, and change its type.
         map_reduce(self.spark.range(0, 1, 1, 1), partial(_checked, check), merge_lists, n_tasks=1)
 
     def _only_python_reaches(self, place: Location) -> bool:

@@ -14,6 +14,7 @@ from collections.abc import Iterable, Mapping
 from datetime import date, time, timedelta
 from enum import Enum
 from functools import partial
+from itertools import product
 from numbers import Number
 from pathlib import Path, PurePath
 from types import FunctionType, MethodType, ModuleType
@@ -203,15 +204,23 @@ class _Walk:
         return next((file for at in places for file in (at / "__init__.py", Path(f"{at}.py")) if file.is_file()), None)
 
     def files(self) -> str:
-        """Those that the code names in full, beside it or in a folder that it names."""
-        found, names = set(), {path for path in self._paths if source.is_file_name(path) and not path.endswith(".py")}
-        below = [folder / part for folder in self._folders for part in {"", *self._paths} - names]
-        for file in (folder / name for folder in filter(Path.is_dir, below) for name in names):
-            if file.is_file():
-                size = file.stat().st_size
-                content = file.read_bytes().replace(b"\r\n", b"\n") if size <= MAX_BYTES else b"%d" % size
-                found.add(ascii((file.name, hashlib.sha256(content).hexdigest())))
-        return "".join(sorted(found))
+        """Those that the code names, beside it or in a named folder. Of a folder in which it names none, all."""
+        paths = {path for path in self._paths if not path.startswith((".", "/")) and not path.endswith(".py")}
+        names, found = {path for path in paths if source.is_file_name(path.replace("*", "x"))}, set[Path]()
+        for beside, part in product(self._folders, {"", *paths} - names):
+            if (folder := beside / part).is_dir():
+                found.update(
+                    [file for name in names for file in folder.glob(name)] or (folder.rglob("*") if part else ())
+                )
+        kept = (file for file in found if file.is_file() and file.suffix != ".pyc" and not file.name.startswith("."))
+        return "".join(sorted({ascii((file.name, _digest_of(file))) for file in kept}))
+
+
+def _digest_of(file: Path) -> str:
+    """Git may change the ends of lines. A very large file counts by its size."""
+    size = file.stat().st_size
+    content = file.read_bytes().replace(b"\r\n", b"\n") if size <= MAX_BYTES else b"%d" % size
+    return hashlib.sha256(content).hexdigest()
 
 
 def _is_written(member: tuple[str, object]) -> bool:

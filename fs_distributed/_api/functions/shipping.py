@@ -12,7 +12,7 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from functools import cached_property
+from functools import cached_property, lru_cache
 from importlib.util import find_spec
 from typing import Any
 
@@ -21,6 +21,8 @@ import cloudpickle
 from fs_distributed._api.functions.declaring import LabelingFunction
 from fs_distributed._api.functions.project import MAX_BYTES, Project
 from fs_distributed._core.errors import FlyingSquidWarning, LabelingFunctionError, listed
+
+_CACHED = type(lru_cache(len))
 
 
 class LabelingFunctions:
@@ -88,12 +90,22 @@ class LabelingFunctions:
         )
 
 
+def _cached(function: Any, parameters: dict[str, Any]) -> Any:
+    return lru_cache(**parameters)(function)
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Takes the project's folder out of paths, such as those made from `__file__`."""
 
     def __init__(self, sink: io.BytesIO, folder: str) -> None:
         super().__init__(sink)
         self._folder = folder
+
+    def reducer_override(self, value: Any) -> Any:
+        """`functools.cache` pickles by name, which a worker could not look up in the file of LFs or in a script."""
+        if type(value) is _CACHED and value.__module__ not in sys.modules.keys() - {"__main__"}:
+            return _cached, (value.__wrapped__, value.cache_parameters())
+        return super().reducer_override(value)
 
     def persistent_id(self, value: Any) -> str | None:
         is_inside = self._folder and type(value) is str and (value + os.sep).startswith(self._folder + os.sep)
