@@ -25,6 +25,7 @@ TABLES = {
     "truth-speed": "truth_speed.fits",
     "forms-speed": "forms_speed.fits",
     "spark": "on_spark.classic",
+    "spark-paths": "on_spark.commands",
     "spark-connect": "on_spark.connect",
     "stores": "stores.stores",
     "start-up": "scale.start_up",
