@@ -178,6 +178,12 @@ def test_values_in_closures_count_and_caches_do_not():
     one, two = (fsd.labeling_function(f, name="a") for f in (lambda row: 0, lambda row: 1))
     assert version(one) != version(two)
 
+    def holding(table):
+        return version(fsd.labeling_function(lambda row: len(table), name="a"))
+
+    assert holding(np.arange(3)) == holding(np.arange(3)) != holding(np.ones(3, int))
+    assert holding(ROWS) == holding(ROWS.copy()) != holding(ROWS.assign(id=0))
+
 
 def test_other_code_than_the_models_is_refused_on_every_engine(engine, project, request):
     old, new = (fsd.apply(engine.make(ROWS), project(edit)) for edit in (("", ""), ("12", "19")))

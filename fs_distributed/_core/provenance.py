@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
+from os import PathLike
 from typing import Any
 
 from fs_distributed._core.errors import LabelingFunctionError, listed
@@ -79,10 +80,12 @@ def given_options(options: Mapping[str, Any], known: Mapping[str, Option]) -> di
 
 
 def _is_scalar(value: Any) -> bool:
-    return value is None or isinstance(value, str | Real)
+    return value is None or isinstance(value, str | Real | PathLike)
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, PathLike):
+        return str(value)
     if hasattr(value, "items"):
         return {str(key): _plain(item) for key, item in value.items()}
     if hasattr(value, "tolist"):

@@ -50,7 +50,8 @@ from fs_distributed._jobs.truth_table import read_here
 from fs_distributed._model.model import LabelModel
 from fs_distributed._model.solving import check_solve_options, solve_quietly
 
-_MIXED = " and "
+_MIXED = " ≠ "
+"""Joins the versions of an LF whose votes are not all of one."""
 
 
 @dataclass

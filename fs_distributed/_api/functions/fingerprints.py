@@ -10,20 +10,24 @@ import hashlib
 import inspect
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import date, time, timedelta
 from enum import Enum
 from functools import partial
 from itertools import product
 from numbers import Number
 from pathlib import Path, PurePath
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from fs_distributed._api.functions import source
 from fs_distributed._api.functions.project import MAX_BYTES
 from fs_distributed._api.functions.source import Dotted
+from fs_distributed._core.votes.tables import is_from
 
+_MAX_ITEMS = 200_000
 _DECLARING = "fs_distributed", "snorkel"
 _NO_BEARING = re.compile(r"name|column|token|version|fingerprint|.*cache|.*memoize.*")
 """Attributes of our declarations and of Snorkel's that change no vote."""
@@ -41,7 +45,7 @@ def fingerprint(lf: object, module: str) -> Fingerprint:
     walk = _Walk(module.partition(".")[0])
     try:
         text = walk.value(lf) + walk.files()
-    except OSError, SyntaxError, RecursionError:
+    except OSError, SyntaxError, ValueError, RecursionError:
         return Fingerprint(None, frozenset())
     return Fingerprint(hashlib.sha256(text.encode()).hexdigest()[:12], frozenset(walk.packages))
 
@@ -70,10 +74,16 @@ class _Walk:
         match value:
             case Enum():
                 return self.value(value.value)
-            case _ if hasattr(type(value), "__array__") and hasattr(value, "to_dict"):
-                return self.value(value.to_dict())
-            case _ if hasattr(type(value), "tolist"):
+            case np.generic():
+                return self.value(value.item())
+            case np.ndarray() if not value.dtype.hasobject:
+                return f"{value.shape}{hashlib.sha256(value.tobytes()).hexdigest()}"
+            case np.ndarray():
                 return self.value(value.tolist())
+            case list() | tuple() | set() | frozenset() | dict() if len(value) > _MAX_ITEMS:
+                return f"{len(value)} items"
+            case _ if is_from(value, "pandas", "DataFrame") or is_from(value, "pandas", "Series"):
+                return self.value(value.to_dict() if value.size <= _MAX_ITEMS else value.shape)
             case PurePath():  # Where the project lies is no part of its code.
                 return self.value(value.name * bool(value.suffix))
             case str() if source.is_file_name(value):
@@ -87,7 +97,7 @@ class _Walk:
                 return f"[{','.join(map(self.value, value))}]"
             case set() | frozenset():
                 return f"{{{','.join(sorted(map(self.value, value)))}}}"
-            case Mapping():
+            case dict() | MappingProxyType():
                 return f"{{{','.join(sorted(map(self.value, value.items())))}}}"
             case partial():
                 return self.value([value.func, value.args, value.keywords])
