@@ -9,7 +9,7 @@ import numpy as np
 
 from fs_distributed._core.arrays import Array, Floats, Ints, share
 from fs_distributed._core.errors import FlyingSquidWarning, VoteError, listed
-from fs_distributed._core.kernels.label import decide
+from fs_distributed._core.kernels.label import decide, share_two
 from fs_distributed._core.label_space import ABSTAIN, LabelSpace
 from fs_distributed._core.values import Key, raise_rejected
 from fs_distributed._core.votes.blocks import Block, Votes
@@ -32,6 +32,10 @@ def normalise(scores: Array, vote_shares: bool) -> None:
     if vote_shares:
         total = scores.sum(axis=0)
         scores[:] = share(scores, total) + (total == 0) / len(scores)
+    elif len(scores) == 2:  # The same figures, with one exponential a row.
+        lower = np.subtract(*scores)
+        np.exp(np.copysign(lower, -1.0, out=lower), out=lower)
+        share_two(lower, *scores)
     else:
         scores -= scores.max(axis=0)
         np.exp(scores, out=scores)

@@ -66,6 +66,15 @@ def add_scores(codes: Array, slots: Array, table: Array, bias: Array, scores: Ar
 
 
 @kernel
+def share_two(lower: Array, first: Array, second: Array) -> None:
+    """Turns two classes' scores into probabilities. The lower score weighs `lower`, and the higher one 1."""
+    for i in range(len(lower)):
+        weight, is_first = lower[i], first[i] >= second[i]
+        first[i] = (1.0 if is_first else weight) / (1.0 + weight)
+        second[i] = (weight if is_first else 1.0) / (1.0 + weight)
+
+
+@kernel
 def decide(probabilities: Array, labels: Array, confidence: Array) -> None:
     """The most probable class of each row, or -1 where the top two tie."""
     n_classes, n_rows = probabilities.shape
