@@ -24,7 +24,9 @@ os.environ.update(AWS_ACCESS_KEY_ID="test", AWS_SECRET_ACCESS_KEY="test-secret",
 
 
 # Spark reads and writes these with the code that the tests run on Dask, and each case costs it seconds.
-_SLOW_ON_SPARK = {"test_files", "test_where", "test_logs", "test_docs", "test_stores", "test_extending"}
+_SLOW_ON_SPARK = {"test_files", "test_where", "test_logs", "test_docs", "test_stores"}
+# These go through the operations of a frame, which the conformance tests run on Spark.
+_SLOW_ON_SPARK |= {"test_extending", "test_forms", "test_multilabel", "test_spans"}
 
 
 def pytest_collection_modifyitems(items):

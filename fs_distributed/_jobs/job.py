@@ -152,8 +152,9 @@ class Job:
         else:
             frame.lf_versions = {lf: _MIXED.join(sorted(map(str, versions))) for lf, versions in stored.items()}
             self.unwanted[:] = [name for name in self._unwanted(frame.columns) if name not in stored]
-            frame = self._with_votes(frame, self.session.locate(file))
-        self.noted["lf_versions"] = frame.lf_versions
+            frame, stored = self._with_votes(frame, self.session.locate(file)), {}
+        # A later job may reuse votes on the word of this record, so it leaves out what is known of some rows only.
+        self.noted["lf_versions"] = {lf: one for lf, one in frame.lf_versions.items() if None not in stored.get(lf, ())}
         return frame
 
     def _with_votes(self, frame: Frame, file: Location) -> Frame:
