@@ -1,6 +1,7 @@
 """All that an engine has to provide. Everything else is written once, on top of this."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial, reduce
 from typing import Any
@@ -85,6 +86,10 @@ def reduce_parts[Result](step: Callable[[Any], Result], merge: Merge[Result], pa
 
 def merge_lists(parts: list[list[Any]]) -> list[Any]:
     return [result for part in parts for result in part]
+
+
+def merge_counters[Key](parts: list[Counter[Key]]) -> Counter[Key]:
+    return sum(parts, Counter())
 
 
 def merge_mappings(parts: list[dict[Any, Any]]) -> dict[Any, Any]:

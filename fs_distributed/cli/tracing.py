@@ -22,10 +22,12 @@ def show(
     **options: Any,
 ) -> None:
     """Print what made a model, counts, a store or an output, and its model."""
-    from fs_distributed._jobs.tracing.stored import open_stored
+    from fs_distributed._jobs.tracing.stored import counted_in, open_stored
 
     with running(path, options) as job:
-        _, figures, model = open_stored(job.source)
+        kind, figures, model = open_stored(job.source)
+        if kind == "store":
+            figures["counted"] = counted_in(job.session.locate(path))
         if save_model is not None:
             if model is None:
                 raise OptionError(f"{path} holds no model.")

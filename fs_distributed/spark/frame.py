@@ -27,7 +27,6 @@ from fs_distributed._model.scorer import Scorer
 from fs_distributed.spark.batches import Stage, arrow_type, parts
 from fs_distributed.spark.map_reduce import map_reduce, require_batch
 from fs_distributed.spark.packing import Packing, UnpackableVote, fits
-from fs_distributed.spark.scoring import can_score, score
 from fs_distributed.spark.settings import preferring
 
 type _Read = Callable[[Sequence[Any]], DenseVotes]
@@ -136,6 +135,8 @@ class SparkFrame(Frame):
         return counted(pack=False)
 
     def label(self, columns: VoteColumns, scorer: Scorer, output: Output) -> Frame:
+        from fs_distributed.spark.scoring import can_score, score  # It loads sqlglot, which no worker needs.
+
         if not columns.is_plain or scorer.label_space.reads_sets:
             return super().label(columns, scorer, output)
         pack = all(fits(vote) or isinstance(vote, str) for vote in map(as_vote, scorer.label_space.classes))

@@ -24,6 +24,7 @@ from fs_distributed.spark.batches import Stage
 from fs_distributed.spark.frame import SparkFrame, file_order, spark_schema
 from fs_distributed.spark.map_reduce import map_reduce
 from fs_distributed.spark.parquet import literal_urls, spark_url
+from fs_distributed.spark.settings import is_connect
 
 _TASK_BYTES, _SMALL_TASKS = 1 << 27, 16
 _HADOOP_UNPACKS = (".gz", ".bz2", ".zst")
@@ -62,8 +63,7 @@ class Tasks:
 
 def _n_tasks(session: Any, splits: Sequence[Split]) -> int:
     """Spark Connect does not tell its cores."""
-    context = None if "connect" in type(session).__module__ else session.sparkContext
-    few = _SMALL_TASKS if context is None else context.defaultParallelism
+    few = _SMALL_TASKS if is_connect(session) else session.sparkContext.defaultParallelism
     n_bytes = sum({split.file.url: split.file.size for split in splits}.values())
     return max(min(len(splits), max(n_bytes // _TASK_BYTES, few)), 1)
 

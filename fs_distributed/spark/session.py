@@ -28,6 +28,7 @@ from fs_distributed.spark.frame import SparkFrame
 from fs_distributed.spark.map_reduce import map_reduce
 from fs_distributed.spark.parquet import needs_arrow, needs_spark, read_parquet
 from fs_distributed.spark.scan_frame import SparkScan, Tasks, describe_on_executors
+from fs_distributed.spark.settings import is_connect
 from fs_distributed.spark.where import filtered
 from fs_distributed.spark.writing import write_from_jvm, write_from_python
 
@@ -68,7 +69,7 @@ class SparkTables(Session):
     def __init__(self, spark: Any, storage_options: dict[str, Any] | None, progress: Progress | None) -> None:
         super().__init__(storage_options, progress)
         self.spark, self.catalog = spark, SparkCatalog(spark, self.locate)
-        self._is_connect = "connect" in type(spark).__module__
+        self._is_connect = is_connect(spark)
 
     def locate(self, path: PathLike) -> Location:
         # Spark Connect has no JVM on this side, so there fsspec has to reach the same paths.

@@ -1,10 +1,14 @@
-"""Settings that Spark takes only for a whole session."""
+"""What holds for a whole Spark session: its kind, and its settings."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from pyspark.errors import PySparkException
+
+
+def is_connect(session: Any) -> bool:
+    return "connect" in type(session).__module__
 
 
 @contextmanager

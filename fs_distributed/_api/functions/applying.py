@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from fs_distributed._api.frame import Frame
+from fs_distributed._api.frame import Frame, merge_counters
 from fs_distributed._api.functions.loading import as_functions
 from fs_distributed._api.functions.running import run, run_on_records, votes_schema
 from fs_distributed._api.functions.shipping import LabelingFunctions
@@ -96,7 +96,7 @@ def failures(data: Any) -> dict[str, int]:
     """
     frame = frame_of(data)
     columns = find_columns(frame.columns, [ERRORS], "failures() counts")
-    return dict(sorted(frame.reduce(columns, _tally, _merge).items()))
+    return dict(sorted(frame.reduce(columns, _tally, merge_counters).items()))
 
 
 def failure_note(failed: dict[str, int]) -> str:
@@ -105,7 +105,3 @@ def failure_note(failed: dict[str, int]) -> str:
 
 def _tally(part: Table) -> Counter[str]:
     return Counter(lf for names in arrow_column(part, ERRORS).drop_null().to_pylist() for lf in names.split("\n"))
-
-
-def _merge(parts: list[Counter[str]]) -> Counter[str]:
-    return sum(parts, Counter())

@@ -13,7 +13,7 @@ import sys
 from collections.abc import Iterable
 from datetime import date, time, timedelta
 from enum import Enum
-from functools import partial
+from functools import cache, partial
 from itertools import product
 from numbers import Number
 from pathlib import Path, PurePath
@@ -54,6 +54,7 @@ class _Walk:
     def __init__(self, package: str) -> None:
         self._package, self._seen, self._open = package, set[object](), set[int]()
         self._folders, self._paths, self.packages = set[Path](), set[str](), set[str]()
+        self._tree = cache(lambda file: source.parse(file.read_bytes()))
 
     def _is_users(self, module: str | None) -> bool:
         top, file = (module or "").partition(".")[0], getattr(sys.modules.get(module or ""), "__file__", None)
@@ -161,7 +162,7 @@ class _Walk:
 
     def _global(self, file: Path, dotted: Dotted) -> str | None:
         """None if the module does not define it."""
-        defined, parts = source.definitions(source.parse(file.read_bytes())), []
+        defined, parts = source.definitions(self._tree(file)), []
         if not (statements := defined.get(dotted[0]) or defined.get("*")):
             return None
         if (file, dotted) in self._seen:
@@ -198,7 +199,7 @@ class _Walk:
             if file := self._find(within, whole[:n_parts]):
                 if whole[n_parts:]:
                     return self._global(file, whole[n_parts:]) or ""
-                return "".join(self._statement(file, one) for one in source.parse(file.read_bytes()).body)
+                return "".join(self._statement(file, one) for one in self._tree(file).body)
         return ".".join(name)
 
     def _find(self, within: Path | None, name: Dotted) -> Path | None:

@@ -155,6 +155,14 @@ def count_rows(codes: Array, slots: Array, pairs: Array) -> None:
 
 
 @kernel
+def set_listed_bits(offsets: Array, keys: Array, slots: Array, word: Array, bit: Array, words: Array) -> None:
+    """`set_bits`, for votes that are listed by row."""
+    for row in range(len(offsets) - 1):
+        for key in keys[offsets[row] : offsets[row + 1]]:
+            words[word[row], slots[key]] |= bit[row]
+
+
+@kernel
 def set_bits(codes: Array, slots: Array, word: Array, bit: Array, words: Array) -> None:
     """Short runs of rows keep their words in the cache."""
     for start in range(0, len(word), 1024):

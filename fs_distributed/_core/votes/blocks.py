@@ -15,6 +15,7 @@ from fs_distributed._core.kernels.count import (
     count_rows,
     list_votes,
     set_bits,
+    set_listed_bits,
     tally_rows,
 )
 from fs_distributed._core.kernels.label import add_by_key, add_scores
@@ -74,8 +75,8 @@ class Block(ABC):
 
     def set_bits(self, slots: Array, word: Array, bit: Array, words: Array) -> None:
         """For each key of a row, sets the row's `bit` in words[its `word`, the key's slot]. Slot 0 is spare."""
-        cells = self.one_hot().tocoo()
-        np.bitwise_or.at(words, (word[cells.row], slots[cells.col]), bit[cells.row])
+        listed = self.one_hot()
+        set_listed_bits(listed.indptr, listed.indices, slots, word, bit, words)
 
     @abstractmethod
     def score(self, table: Array, bias: Array, scores: Array, n_votes: Array, relative: bool = True) -> None:

@@ -1,6 +1,5 @@
 """Rows as dicts, as a service gets them."""
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,7 +7,7 @@ from fs_distributed._core.errors import ColumnError, listed
 from fs_distributed._core.votes.columns import is_vote_name, normal_name
 from fs_distributed._core.votes.nested import nested_name
 from fs_distributed._core.votes.tables import Table
-from fs_distributed._core.votes.versions import VERSION, VotedRecord, lf_versions
+from fs_distributed._core.votes.versions import VotedRecord, as_attrs
 
 
 def as_records(data: Any) -> Sequence[Mapping[str, Any]] | None:
@@ -23,7 +22,7 @@ def records_table(records: Sequence[Mapping[str, Any]], lfs: Sequence[str]) -> T
     import pandas as pd
 
     table = pd.DataFrame(list(map(dict, records)), index=range(len(records)), dtype=object)
-    table.attrs = {VERSION: json.dumps(versions)} if records and (versions := lf_versions(records[0])) else {}
+    table.attrs = as_attrs(*records[:1])
     given, own = set(map(normal_name, table)), set(map(normal_name, lfs))
     absent = [lf for lf in lfs if normal_name(lf) not in given or (lf not in table and set(table) <= set(lfs))]
     if not lfs or nested_name(lfs) in table or (given and len(absent) == len(lfs)) or VotedRecord in map(type, records):

@@ -27,7 +27,7 @@ def lf_versions(table: Any) -> Versions:
     return {lf: version for lf, version in kept.items() if lf in table}
 
 
-def as_attrs(table: Any, added: pa.Table) -> dict[str, str]:
+def as_attrs(*tables: Any) -> dict[str, str]:
     """One text, because pandas copies attrs deeply in every operation."""
-    versions = {**lf_versions(table), **lf_versions(added)}
+    versions = {lf: version for table in tables for lf, version in lf_versions(table).items()}
     return {VERSION: json.dumps(versions)} if versions else {}

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import polars as pl
 import pyarrow as pa
 
-from fs_distributed._api.frame import Frame, merge_mappings
+from fs_distributed._api.frame import Frame, merge_counters, merge_mappings
 from fs_distributed._core.errors import ColumnError
 from fs_distributed._core.files import Location
 from fs_distributed._core.votes.columns import ERRORS, find_columns, is_vote_name
@@ -50,9 +50,12 @@ def compare_labels(
     session: Session, a: Labeled, b: Labeled, key: Sequence[str] | None, scratch: Location
 ) -> dict[str, Any]:
     """Without `key`, rows are matched by the columns that both have, less the LFs whose votes differ."""
-    shared = [name for name in a.input_columns if name in b.input_columns]
-    lfs = [name for name in shared if name in {*a.lfs, *b.lfs} or is_vote_name(name)]
-    first, second = (side.frame.reduce(lfs, _checksums, _add) if lfs and not key else Counter() for side in (a, b))
+    in_b, voting = set(b.input_columns), {*a.lfs, *b.lfs}
+    shared = [name for name in a.input_columns if name in in_b]
+    lfs = [name for name in shared if name in voting or is_vote_name(name)]
+    first, second = (
+        side.frame.reduce(lfs, _checksums, merge_counters) if lfs and not key else Counter() for side in (a, b)
+    )
     columns = key or [name for name in shared if first[name] == second[name]]
     if not columns:
         raise ColumnError("The tables share no column by which their rows could be matched. Keep an id in both.")
@@ -99,10 +102,6 @@ def _checksums(part: pa.Table) -> Counter[str]:
     return Counter({column.name: int((column.hash() // 2**32).sum()) for column in _text(part)})
 
 
-def _add(parts: list[Counter[Any]]) -> Counter[Any]:
-    return sum(parts, Counter())
-
-
 def _keyed(key: Sequence[str], label: str, is_b: bool, part: pa.Table) -> pa.Table:
     columns = _hashes(_text(part.select(key))), _text(part.select([label]))[label]
     return pa.table([*(column.to_arrow() for column in columns), pa.repeat(is_b, len(part))], _KEYED.names).cast(_KEYED)
@@ -138,7 +137,9 @@ def _match(part: pa.Table) -> _Tally:
 
 def _merge(parts: list[_Tally]) -> _Tally:
     examples = sorted(key for part in parts for key in part.examples)[:_EXAMPLES]
-    return _Tally(_add([part.rows for part in parts]), _add([part.changes for part in parts]), examples)
+    return _Tally(
+        merge_counters([part.rows for part in parts]), merge_counters([part.changes for part in parts]), examples
+    )
 
 
 def _rows(key: Sequence[str], wanted: Iterable[int], part: pa.Table) -> dict[int, dict[str, Any]]:

@@ -24,15 +24,16 @@ def open_stored(source: Source) -> Stored:
     if source.catalog or (place := source.folders()[0]).is_folder():
         if source.catalog or not CountsStore(place).intervals():
             raise StorageError(f"{source.path} is neither a counts store nor an output with a record.")
-        return _store(place)
+        current = place / CURRENT_MODEL
+        return Stored("store", {}, LabelModel.load(current) if current.exists() else None)
     if (content := place.read()).startswith(b"PK"):
         counts = VoteCounts.from_bytes(content, source.path)
         return Stored("counts", {"rows": counts.n_rows, "lfs": counts.lfs, **counts.provenance.figures()}, None)
     return Stored("model", {}, LabelModel.from_bytes(content, source.path))
 
 
-def _store(folder: Location) -> Stored:
-    """Intervals that follow each other share a line, unless their options, LFs or release differ."""
+def counted_in(folder: Location) -> list[dict[str, Any]]:
+    """It reads all of a store's counts. Intervals in a row share a line, unless options, LFs or release differ."""
     history, spells = CountsStore(folder).settled(), list[dict[str, Any]]()
     for entry in history.ledger.entries:
         made = history.counts(entry).provenance
@@ -41,5 +42,4 @@ def _store(folder: Location) -> Stored:
             spells.append({"intervals": [], "inputs": [], **same})
         spells[-1]["intervals"].append(entry.name)
         spells[-1]["inputs"] += made.inputs
-    current = folder / CURRENT_MODEL
-    return Stored("store", {"counted": spells}, LabelModel.load(current) if current.exists() else None)
+    return spells
